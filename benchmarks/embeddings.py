@@ -9,10 +9,9 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from npulab.compiler.graph.evaluate import Session
 from npulab.runtime import Job
 from npulab.runtime.metrics import distance
-from npulab.runtime.validation.reference import on_integer_kernels
+from npulab.runtime.sources import exact_runner
 
 REPOSITORY, TOKENS = "Xenova/all-MiniLM-L6-v2", 24
 SENTENCES = [
@@ -27,7 +26,7 @@ logging.disable(logging.WARNING)
 tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 for file in ("onnx/model.onnx", "onnx/model_quantized.onnx"):
     job, cosines = Job(f"hf:{REPOSITORY}/{file}", dims={"sequence_length": TOKENS}), []
-    reference = Session(on_integer_kernels(job.lowered()[0].model))
+    reference = exact_runner(job.lowered()[0].model)
     for text in map(tokenizer.encode, SENTENCES):
         ids = [token for token in text.ids if token]  # without any padding of its own
         padded = np.pad([ids], [(0, 0), (0, TOKENS - len(ids))])

@@ -9,10 +9,12 @@ from ..hwconfigs.errors import NpulabError
 from ..isa.program import Program
 from ..isa.types import Array
 from .emit.program import emit
-from .graph.evaluate import index_limits, synthetic_inputs
+from .graph.evaluate import index_limits, synthetic_inputs, synthetic_tensors
+from .graph.exponentials import through_logarithms
 from .graph.ir import SHAPES_ONLY, Graph
+from .graph.masks import find_masks
 from .graph.opset import at_least_opset
-from .graph.patterns import fuse_patterns, soften_masks
+from .graph.patterns import fuse_patterns
 from .graph.qoperator import expand_qoperators
 from .graph.simplify import fold_batch_norm, fold_constants, to_float32
 from .lower.nests import Lowered
@@ -32,29 +34,30 @@ SYNTHETIC_WARNING = (
 
 @dataclass(frozen=True)
 class Prepared:
-    model: Graph  # the quantized model that runs, and that validation compares with
+    model: Graph  # the one that runs
+    unquantized: Graph | None  # the float model that it was made from, if it was quantized here
     canonical: Graph
     lowered: Lowered
-    warnings: tuple[str, ...]
+    index_limits: dict[str, int]  # for synthetic inputs
 
 
 def simplify(graph: Graph) -> Graph:
     return fold_batch_norm(fold_constants(to_float32(graph)))
 
 
-def quantized(graph: Graph, quantize: bool = True) -> tuple[Graph, tuple[str, ...]]:
-    """The model that will run, and any warning about it."""
+def quantized(graph: Graph, quantize: bool = True) -> tuple[Graph, Graph | None]:
+    """The model that will run, and if that is quantized here, the float model just before."""
     if is_quantized(graph) or not quantize:
-        return to_float32(graph), ()
+        return to_float32(graph), None
     graph = simplify(graph)
     if not weighted_layers(graph):
-        return graph, ()
+        return graph, None
     # ONNX Runtime's integer kernels, which validation compares with, start at opset 10.
     graph = at_least_opset(graph, 10, required=False)
     record = calibrate(
         graph, [synthetic_inputs(graph)], QuantConfig(calibration="minmax"), strict=False
     ).record
-    return apply_record(graph, record), (SYNTHETIC_WARNING,)
+    return apply_record(graph, record), graph
 
 
 def prepare(
@@ -68,16 +71,17 @@ def prepare(
     graph = graph.rewritten(graph.nodes)
     if unknown := unknown_nodes(graph):
         raise refusal(graph, unknown)
-    model, warnings = quantized(graph, quantize)
-    spelled, altered = soften_masks(expand_qoperators(model))
+    model, unquantized = quantized(graph, quantize)
+    spelled = through_logarithms(expand_qoperators(model))
     canonical = fuse_patterns(spelled)
+    samples = [] if SHAPES_ONLY in graph.metadata else samples
+    masks = find_masks(canonical, samples, ranges)
+    limits = index_limits(model) | dict.fromkeys(masks.switch_inputs, 2)
     # Synthetic data may be outside the domain of an arbitrary float graph, so it is only the fallback there.
-    if SHAPES_ONLY in graph.metadata:
-        samples = []
-    elif quantize or not samples:
-        samples = [*samples, synthetic_inputs(graph)]
-    book = RangeBook(spelled, ranges, samples, altered)
-    return Prepared(model, canonical, lower(canonical, model, book, altered, fusion), warnings)
+    wants_synthetic = (quantize or not samples) and SHAPES_ONLY not in graph.metadata
+    synthetic = synthetic_tensors(graph.inputs, limits) if wants_synthetic else None
+    lowered = lower(canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion)
+    return Prepared(model, unquantized, canonical, lowered, limits)
 
 
 def _no_weights(name: str) -> Array:
@@ -90,8 +94,9 @@ def compile_for(
     prepared: Prepared, hw: HWConfig, options: ScheduleOptions | None = None
 ) -> Program:
     program = emit(schedule(prepared.lowered, hw, options or ScheduleOptions()), hw)
-    program.manifest.warnings += prepared.warnings
+    program.manifest.warnings += [SYNTHETIC_WARNING] if prepared.unquantized else []
     if SHAPES_ONLY in prepared.model.metadata:
         program.make_weights = partial(_no_weights, prepared.model.name)
-    program.manifest.index_limits = index_limits(prepared.model)
+        program.has_weights = False
+    program.manifest.index_limits = dict(prepared.index_limits)
     return program

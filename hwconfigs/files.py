@@ -1,19 +1,17 @@
-"""Reading text as people save it, and writing so that a failure leaves nothing half done."""
+"""Reading text as people save it."""
 
 import codecs
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from .errors import NpulabError
+from .guard import PathLike as PathLike
+from .guard import note_input
 
-PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 64 << 20
 MAX_YAML_BYTES = 256 << 10
 MAX_YAML_NESTING = 32
@@ -21,7 +19,10 @@ _FENCE = re.compile(r"(?m)^```\w*[ \t]*$")  # copied along with an example
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "“": '"', "”": '"', "‘": "'", "’": "'"})
 
 
-def read_bytes(path: PathLike, limit: int) -> bytes:
+def read_bytes(path: PathLike, limit: int, as_input: bool = True) -> bytes:
+    """An input is not overwritten afterwards."""
+    if as_input:
+        note_input(path)
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -33,9 +34,9 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     return data
 
 
-def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES, as_input: bool = True) -> str:
     """A file's text with plain line ends, from UTF-8, UTF-16 or Windows-1252."""
-    data = read_bytes(path, limit)
+    data = read_bytes(path, limit, as_input)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -50,6 +51,14 @@ class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which PyYAML would silently keep the last, and alias bombs."""
 
     depth = 0
+
+    def construct_number(self, node: Any) -> Any:
+        """YAML 1.1 reads the range 2:8 in base 60, and 010 in base 8. Nobody means either."""
+        if ":" in node.value:
+            return node.value
+        if node.tag.endswith("float"):
+            return self.construct_yaml_float(node)
+        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
@@ -72,6 +81,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
+
+
 def read_yaml(path: PathLike) -> dict[str, Any]:
     """A YAML file's top-level mapping."""
     text = _FENCE.sub("", read_text(path, MAX_YAML_BYTES).translate(_TYPOGRAPHY))
@@ -88,10 +101,10 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-def read_json(path: PathLike) -> dict[str, Any]:
+def read_json(path: PathLike, as_input: bool = True) -> dict[str, Any]:
     """A JSON file's top-level object."""
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path, as_input=as_input))
     except (ValueError, RecursionError) as error:
         raise NpulabError(f"{path}: is not valid JSON: {error}.") from None
     if not isinstance(content, dict):
@@ -112,42 +125,3 @@ def check_format(path: PathLike, content: dict[str, Any], name: str, version: in
             f"{path}: has format version {found}, and this npulab reads up to "
             f"{version}. Upgrade npulab."
         )
-
-
-@contextmanager
-def replacing() -> Iterator["StagedFiles"]:
-    """Writes several files beside their targets, and moves them in only when all are whole."""
-    staged = StagedFiles()
-    try:
-        yield staged
-        for target, draft in staged.drafts.items():
-            os.replace(draft, target)
-    except OSError as error:
-        where = next(reversed(staged.drafts), error.filename)
-        raise NpulabError(
-            f"{where}: cannot be written: {error.strerror or error}. Choose another place."
-        ) from None
-    finally:
-        for draft in staged.drafts.values():
-            if os.path.lexists(draft):
-                draft.unlink()
-
-
-class StagedFiles:
-    def __init__(self) -> None:
-        self.drafts: dict[Path, Path] = {}
-
-    def path(self, target: PathLike) -> Path:
-        """Where to write what will become `target`."""
-        final = Path(target)
-        self.drafts[final] = final.parent / f".draft{os.getpid()}.{final.name}"
-        final.parent.mkdir(parents=True, exist_ok=True)
-        return self.drafts[final]
-
-    def write(self, target: PathLike, content: str | bytes | memoryview) -> None:
-        self.path(target).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def write_file(path: PathLike, content: str | bytes) -> None:
-    with replacing() as staged:
-        staged.write(path, content)

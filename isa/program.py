@@ -9,21 +9,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from ..hwconfigs.errors import NpulabError, first_problem
-from ..hwconfigs.files import (
-    PathLike,
-    StagedFiles,
-    check_format,
-    read_bytes,
-    read_json,
-    read_text,
-    replacing,
-)
+from ..hwconfigs.files import PathLike, check_format, read_bytes, read_json, read_text
+from ..hwconfigs.guard import PROGRAM_FILES, Content
+from ..hwconfigs.writing import Drafts, replacing
 from .types import Array, Type
 
-FORMAT, VERSION = "npulab-program", 1
+FORMAT, VERSION = "npulab-program", 2  # version 2 adds `sentinels`
 MAX_EXTERNAL_BYTES = 1 << 38
 MAX_TENSOR_ELEMENTS = 1 << 31
 Bytes = Annotated[int, Field(ge=0, le=MAX_EXTERNAL_BYTES)]
@@ -35,6 +36,13 @@ ModelType = Literal[
 
 class _Record(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Sentinel(_Record):
+    """An integer that stands for a value far outside its tensor's format."""
+
+    code: int = Field(ge=-(2**31), le=2**31)
+    value: str = Field(pattern=r"^-?(inf|\d+\.?\d*(e[+-]?\d+)?)$")  # text, as JSON has no infinity
 
 
 class Tensor(_Record):
@@ -51,6 +59,11 @@ class Tensor(_Record):
     # A float tensor that the device holds quantized: (integer - zero_point) * scale.
     scale: float | None = None
     zero_point: int = Field(0, ge=-(2**31), le=2**31)
+    sentinels: list[Sentinel] = Field([], max_length=64)
+
+    @model_serializer(mode="wrap")
+    def _as_in_version_1(self, serialize: Any) -> Any:
+        return {key: value for key, value in serialize(self).items() if key != "sentinels" or value}
 
     @property
     def device_type(self) -> str:
@@ -98,7 +111,7 @@ class FixedPoint(_Record):
 
 class Manifest(_Record):
     format: str = FORMAT
-    version: int = VERSION
+    version: int = 1  # the oldest that holds this program, so that older releases run it too
     model: str = ""
     hw: dict[str, int] = {}
     weight_bytes: Bytes = 0  # weights.bin lies at external address 0
@@ -117,6 +130,9 @@ class Manifest(_Record):
     index_limits: dict[str, Annotated[int, Field(gt=0, lt=1 << 62)]] = {}  # for synthetic inputs
     preprocessing: dict[str, Any] | None = None
     warnings: list[str] = []
+
+    def text(self) -> str:
+        return json.dumps(self.model_dump(), indent=1)
 
     def copies(self, tensor: Tensor) -> list[Tensor]:
         """A tensor as each replica has it."""
@@ -146,6 +162,8 @@ class Manifest(_Record):
         for block in self.allocations:
             if not block.first_region <= block.last_region < len(self.regions):
                 raise ValueError(f"allocation '{block.name}' names no region")
+        if any(tensor.sentinels for tensor in (*self.inputs, *self.outputs)):
+            self.version = max(self.version, 2)
         return self
 
 
@@ -156,21 +174,25 @@ class Program:
     # A timing-only run never needs the weights, so they are packed or read on first use.
     make_weights: Callable[[], Array] = lambda: np.zeros(0, np.uint8)
     source: str = "program.s"
+    has_weights: bool = True  # or else it was compiled from shapes, and can only be timed
 
     @cached_property
     def weights(self) -> Array:
         return self.make_weights()
 
-    def stage(self, staged: StagedFiles, folder: PathLike) -> None:
-        staged.write(Path(folder, "weights.bin"), self.weights.data)
-        staged.write(Path(folder, "program.s"), self.text)
-        staged.write(
-            Path(folder, "manifest.json"), json.dumps(self.manifest.model_dump(), indent=1)
-        )
+    def draft(self, drafts: Drafts, folder: PathLike) -> None:
+        text, image, manifest = (Path(folder, name) for name in PROGRAM_FILES)
+        drafts.write(manifest, self.manifest.text(), Content.PROGRAM)
+        drafts.write(text, self.text, Content.PROGRAM)
+        if self.has_weights:
+            drafts.write(image, self.weights.data, Content.PROGRAM)
+        else:
+            drafts.guard.check(image, Content.PROGRAM)
+            drafts.retire(image, Path(folder))
 
     def save(self, folder: PathLike) -> None:
-        with replacing() as staged:
-            self.stage(staged, folder)
+        with replacing() as drafts:
+            self.draft(drafts, folder)
 
 
 def load_program(folder: PathLike) -> Program:
@@ -183,8 +205,14 @@ def load_program(folder: PathLike) -> Program:
         problem = first_problem(error, "manifest")
         raise NpulabError(f"{path}: {problem}. Compile the model again.") from None
 
+    image = Path(folder, "weights.bin")
+    has_weights = image.exists() or not manifest.weight_bytes
+
     def read_weights() -> Array:
-        image = Path(folder, "weights.bin")
+        if not has_weights:
+            raise NpulabError(
+                f"{image}: is missing, so the program can only be timed. Add --timing-only."
+            )
         data = read_bytes(image, MAX_EXTERNAL_BYTES) if manifest.weight_bytes else b""
         if len(data) != manifest.weight_bytes:
             raise NpulabError(
@@ -194,4 +222,4 @@ def load_program(folder: PathLike) -> Program:
         return np.frombuffer(data, np.uint8)
 
     source = Path(folder, "program.s")
-    return Program(read_text(source), manifest, read_weights, str(source))
+    return Program(read_text(source), manifest, read_weights, str(source), has_weights)

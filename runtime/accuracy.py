@@ -19,10 +19,9 @@ from ..hwconfigs.files import PathLike
 from ..isa.types import Array
 from .datasets import labelled_photos, samples_of
 from .images import METADATA_KEY, Preprocessing, read_image, read_labels
-from .metrics import IDENTICAL_PSNR
+from .metrics import decibels
 from .progress import tracked
-from .sources import ModelSpec, read_source
-from .validation.reference import on_integer_kernels
+from .sources import ModelSpec, exact_runner, read_source
 
 
 def _graph(model: Any) -> Graph:
@@ -43,7 +42,7 @@ def _runners(model: Any, graph: Graph, hw: HWConfig | None, threads: int) -> Ite
             f"{graph.name}: has {len(graph.inputs)} inputs, and an image classifier has one."
         )
     kind = "quantized" if is_quantized(graph) else "float"
-    session = Session(on_integer_kernels(graph), optimize=kind == "float")
+    session = Session(graph, optimize=True) if kind == "float" else exact_runner(graph)
     yield _Runner(graph, kind, partial(map, session))
     if hw and kind == "quantized":
         yield _Runner(graph, "simulated", partial(Job(model, hw).run_many, threads=threads))
@@ -103,14 +102,6 @@ def evaluate(
     ]
 
 
-def _decibels(signal: float, noise: float) -> float:
-    return (
-        float(np.clip(10 * np.log10(max(signal, 1e-300) / noise), -IDENTICAL_PSNR, IDENTICAL_PSNR))
-        if noise
-        else IDENTICAL_PSNR
-    )
-
-
 def layer_errors(
     float_model: Any, quantized_model: Any, data: Any = None, *, max_samples: int | None = 16
 ) -> list[dict[str, Any]]:
@@ -165,8 +156,8 @@ def layer_errors(
                 "layer": node.name,
                 "op": node.op,
                 "tensor": name,
-                "sqnr_db": _decibels(signal, noise),
-                "own_sqnr_db": _decibels(signal, own_noise),
+                "sqnr_db": decibels(signal, noise),
+                "own_sqnr_db": decibels(signal, own_noise),
             }
         )
     return rows

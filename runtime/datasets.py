@@ -13,6 +13,7 @@ from ..compiler.graph.evaluate import synthetic_inputs
 from ..compiler.graph.ir import Graph
 from ..hwconfigs.errors import NpulabError, suggest
 from ..hwconfigs.files import PathLike
+from ..hwconfigs.guard import note_input
 from ..isa.types import Array
 from .images import IMAGE_SUFFIXES, Preprocessing, is_image, read_image
 from .tensors import ARRAY_SUFFIXES, checked, read_arrays
@@ -82,6 +83,7 @@ def _from_files(
     graph: Graph, files: Iterable[Path], steps: Preprocessing
 ) -> Iterator[dict[str, Array]]:
     for path in files:
+        note_input(path)
         item = path if is_image(path) else read_arrays(path)
         try:
             yield from split_samples(graph, item, steps)

@@ -1,6 +1,7 @@
 """From a model as the user names it to its lowered form, which every machine shares."""
 
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +13,21 @@ from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError, suggest
 from ..isa.program import Manifest, Program
 from . import tensors
-from .sources import ModelSpec, load_plugins, per_core, read_source
+from .sources import (
+    ModelSpec,
+    Source,
+    load_plugins,
+    network_of,
+    open_source,
+    original_network,
+    per_core,
+)
 
 if TYPE_CHECKING:
     from ..compiler.graph.ir import Graph
     from ..compiler.pipeline import Prepared
     from ..compiler.schedule.plan import ScheduleOptions
+    from .validation.check import Models
 
 PARALLEL = ("auto", "batch", "split")
 Inputs = Mapping[str, Any]
@@ -41,11 +51,24 @@ class Frontend:
         self.spec, self.cores, self.quantize = spec, cores, quantize
         self.parallel, self._options = parallel.lower(), options
         self._prepared: Prepared | None = None
+        self._sample: Inputs | None = None
         self._splits = True
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Frontend":
+        return copy(self)  # nothing that it holds is changed in place, and weights are large
+
+    def use_cores(self, cores: int) -> None:
+        """Their number decides each one's share of a batch, and so what is lowered."""
+        if cores != self.cores:
+            self.cores, self._prepared = cores, None
+
     @cached_property
+    def _source(self) -> Source:
+        return open_source(self.spec.model)
+
+    @property
     def source(self) -> "Graph":
-        return read_source(self.spec.model)
+        return self._source.graph
 
     @property
     def input_names(self) -> list[str]:
@@ -60,7 +83,8 @@ class Frontend:
             load_plugins()
             if inputs:
                 tensors.check_names(inputs, self.input_names)
-            self._prepared = self._prepare(inputs or {})
+            sample = (inputs or {}) if self._sample is None else self._sample
+            self._prepared, self._sample = self._prepare(sample), deepcopy(dict(sample))
         return self._prepared
 
     def _prepare(self, inputs: Inputs) -> "Prepared":
@@ -94,19 +118,38 @@ class Frontend:
 
         return compile_for(self.prepared(), hw, self.options())
 
-    def reference(self, model: Any, manifest: Manifest) -> "Graph":
-        """The quantized graph that a compiled folder is said to come from."""
+    def models(self) -> "Models":
+        """The user's file, and what was made of it, for validation."""
+        prepared = self.prepared()
+        return _models(self._source, prepared.model, prepared.unquantized)
+
+    def models_of(self, model: Any, manifest: Manifest) -> "Models":
+        """The same, for the model that a compiled program is said to come from."""
         from ..compiler.pipeline import quantized
 
+        load_plugins()
+        source = open_source(model)
         spec = ModelSpec(
             model,
             {t.name: t.shape for t in manifest.inputs},
             outputs=[t.name for t in manifest.outputs],
         )
-        graph = quantized(spec.fixed(read_source(model)), self.quantize)[0]
+        graph, unquantized = quantized(spec.fixed(source.graph), self.quantize)
         for tensor in (tensor for region in manifest.regions for tensor in region.outputs):
-            if tensor.name not in graph.names:
+            if tensor.name not in graph.names | source.graph.names:
                 raise NpulabError(
                     f"{graph.name}: has no tensor '{tensor.name}', so {self.spec.model} was compiled from another model."
                 )
-        return graph
+        return _models(source, graph, unquantized)
+
+
+def _models(source: Source, model: "Graph", unquantized: "Graph | None") -> "Models":
+    from .onnx_files import OnnxFile
+    from .validation.check import Models
+
+    original, file = original_network(source), source.original
+    path = str(file.path) if isinstance(file, OnnxFile) and source.graph.has_external_data else ""
+    if unquantized:
+        return Models(original, network_of(unquantized), network_of(model), path)
+    # The tensors inside a function have no names in the file.
+    return Models(original, network_of(model) if original.file.functions else None, None, path)

@@ -3,51 +3,67 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import partial, wraps
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from threading import RLock
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
-from ..hwconfigs.files import PathLike, replacing, write_file
+from ..hwconfigs.guard import PathLike, guarding
+from ..hwconfigs.writing import write_file
 from ..isa.program import Program, load_program
 from ..isa.types import Array
 from ..iss.simulator import Run, Simulator
-from . import tensors
+from . import arguments, tensors
 from .batches import run_each
 from .frontend import Frontend, Inputs
-from .images import METADATA_KEY, Preprocessing, read_image
+from .images import METADATA_KEY, Preprocessing
+from .inputs import checked_inputs, synthetic_for
 from .progress import progress_bar
 from .report import plots
 from .report.model import Report, report_of
+from .run_folder import save_run
 from .sources import ZOO, ModelSpec, is_program_folder
 from .validation.results import Validation
 
 if TYPE_CHECKING:
-    from ..compiler.graph.ir import Graph
     from ..compiler.pipeline import Prepared
     from ..compiler.schedule.plan import ScheduleOptions
+    from .validation.check import Failure
 
 log = logging.getLogger("npulab")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _exclusive(method: Method) -> Method:
+    """Threads take turns, as a job has one set of memories. What the job has read is guarded."""
+
+    @wraps(method)
+    def in_turn(job: "Job", *given: Any, **named: Any) -> Any:
+        with job._lock, guarding(job._files_read):
+            return method(job, *given, **named)
+
+    return cast(Method, in_turn)
 
 
 class Job:
-    """Compiles, runs and validates a model.
+    """Compiles, runs and validates a model. It can be copied, and shared between threads.
 
     `model` is an .onnx file, an `onnx.ModelProto`, `zoo:NAME`, `hf:OWNER/NAME`, or a compiled folder.
+    `hw` is an `HWConfig`, a preset's name or a hardware file.
     `shapes`, `dims`, `outputs` and `ranges` are the flags of those names; `ranges` may be a dict too.
-    `preprocessing` changes
-    how photos are prepared. With `quantize=False`, a float model runs in fixed point as it is.
+    `preprocessing` changes how photos are prepared.
+    With `quantize=False`, a float model runs in fixed point as it is.
     """
 
     def __init__(
         self,
         model: Any,
-        hw: HWConfig | None = None,
+        hw: arguments.Machine | None = None,
         *,
         shapes: Mapping[str, Sequence[int]] | None = None,
         dims: Mapping[str, int] | None = None,
@@ -59,23 +75,64 @@ class Job:
         technology: PathLike | None = None,
         options: "ScheduleOptions | None" = None,
     ) -> None:
+        self._lock, self._files_read = RLock(), set[Path]()
         self._model, self._preprocessing, self._technology = model, preprocessing, technology
         self._program = load_program(model) if is_program_folder(model) else None
-        self._is_folder = self._program is not None
-        self.hw = hw or HWConfig(**(self._program.manifest.hw if self._program else {}))  # type: ignore[arg-type]
-        spec = ModelSpec(model, shapes or {}, dims or {}, outputs, ranges)
-        self._frontend = Frontend(spec, self.hw.cores, quantize, parallel, options)
+        self._is_folder = self._is_given = self._program is not None
+        with guarding(self._files_read):
+            self._hw = arguments.machine(
+                hw or (self._program.manifest.hw if self._program else None)
+            )
+        spec = ModelSpec.of(model, shapes, dims, outputs, ranges)
+        self._frontend = Frontend(spec, self._hw.cores, quantize, parallel, options)
         self._compile_s = 0.0
+        self._forget_results()
+
+    def _forget_results(self) -> None:
+        self._simulator: Simulator | None = None
+        self._report: Report | None = None
         self._run: Run | None = None
-        self.first_failure: tuple[Graph, dict[str, Array]] | None = None
+        self.first_failure: Failure | None = None
         self.outputs: dict[str, Array] = {}
 
+    @_exclusive
+    def __getstate__(self) -> dict[str, Any]:
+        # The kernels reach a run's memories by address, so a copy must make its own.
+        return {**vars(self), "_lock": None, "_simulator": None, "_run": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=RLock())
+
+    @_exclusive
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Job":
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __copy__(self) -> "Job":
+        return deepcopy(self)
+
     @property
+    def hw(self) -> HWConfig:
+        """The machine. Assign another, and a model is compiled again; a given program is only timed again."""
+        return self._hw
+
+    @hw.setter
+    @_exclusive
+    def hw(self, hw: arguments.Machine) -> None:
+        self._hw = arguments.machine(hw)
+        self._frontend.use_cores(self._hw.cores)
+        self._program = self._program if self._is_given else None
+        self._forget_results()
+
+    @property
+    @_exclusive
     def input_names(self) -> list[str]:
         if self._program:
             return [tensor.name for tensor in self._program.manifest.inputs]
         return self._frontend.input_names
 
+    @_exclusive
     def lowered(self) -> tuple["Prepared", "ScheduleOptions"]:
         """All that comes before scheduling. Internal: sweeps and the IR dump use it."""
         if self._is_folder:
@@ -84,6 +141,7 @@ class Job:
             )
         return self._frontend.prepared(), self._frontend.options()
 
+    @_exclusive
     def compile(self, inputs: Inputs | None = None) -> Program:
         """Compiles once. Sample `inputs` settle symbolic shapes, and widen inferred ranges."""
         if inputs is not None and not isinstance(inputs, Mapping):
@@ -112,49 +170,34 @@ class Job:
         return self.compile()
 
     @program.setter
+    @_exclusive
     def program(self, program: Program) -> None:
-        self._program, self._run = program, None
-        for name in ("simulator", "report"):
-            self.__dict__.pop(name, None)
+        self._program, self._is_given = program, True
+        self._forget_results()
 
-    @cached_property
+    @property
+    @_exclusive
     def simulator(self) -> Simulator:
-        return Simulator(self.program, self.hw)
+        self._simulator = self._simulator or Simulator(self.program, self.hw)
+        return self._simulator
 
-    @cached_property
+    @property
+    @_exclusive
     def report(self) -> Report:
         """The figures, under the names that report.json has."""
-        self.compile()
-        started = time.perf_counter()
-        report = report_of(self.simulator, self._technology)
-        report.host.compile_s, report.host.simulate_s = (
-            self._compile_s,
-            time.perf_counter() - started,
-        )
-        return report
-
-    def _synthetic(self) -> dict[str, Array]:
-        manifest = self.simulator.program.manifest  # a bad program is refused before onnx loads
-        from ..compiler.graph.evaluate import synthetic_tensors
-        from ..compiler.graph.ir import Port
-
-        ports = [
-            Port(t.name, tensors.dtype_named(t.dtype), tuple(manifest.outer_shape(t)))
-            for t in manifest.inputs
-        ]
-        return synthetic_tensors(ports, manifest.index_limits)
+        if self._report is None:
+            self.compile()
+            started = time.perf_counter()
+            self._report = report_of(self.simulator, self._technology)
+            self._report.host.compile_s = self._compile_s
+            self._report.host.simulate_s = time.perf_counter() - started
+        return self._report
 
     def _checked(self, inputs: Inputs | None) -> dict[str, Array]:
         manifest = self.compile(inputs).manifest
-        if inputs is None:
-            return self._synthetic()
-        given, steps = dict(inputs), Preprocessing.of(manifest.preprocessing, self._preprocessing)
-        for tensor in manifest.inputs:
-            if isinstance(given.get(tensor.name), str | Path):
-                given[tensor.name] = read_image(
-                    given[tensor.name], manifest.outer_shape(tensor), tensor.dtype, steps
-                )
-        return tensors.check_inputs(given, manifest)
+        if inputs is None:  # the simulator refuses a bad program before onnx has to load
+            return synthetic_for(self.simulator.program.manifest)
+        return checked_inputs(manifest, self._preprocessing, inputs)
 
     def _execute(self, inputs: Mapping[str, Array], capture: bool) -> Run:
         manifest, report = self.program.manifest, self.report
@@ -176,6 +219,7 @@ class Job:
         self._note_saturation(saturated | run.saturated())
         return run
 
+    @_exclusive
     def _note_saturation(self, counts: Mapping[str, int]) -> None:
         self.report.saturated, self.report.validation = dict(counts), None
         for name, count in counts.items():
@@ -185,19 +229,18 @@ class Job:
                 name,
             )
 
+    @_exclusive
     def start(self, inputs: Inputs | None = None) -> Run:
         """Memories that hold the inputs, before the first instruction. Internal: the debugger uses it."""
         arrays, run = self._checked(inputs), self.simulator.start(capture=True)
         tensors.write_inputs(run, self.program.manifest, arrays)
         return run
 
+    @_exclusive
     def region_tensors(self, inputs: Inputs | None = None) -> dict[str, Array]:
         """Runs, and gives what every region computed, by the model's tensor names."""
-        arrays, manifest, validation = (
-            self._checked(inputs),
-            self.program.manifest,
-            self.report.validation,
-        )
+        arrays, manifest = self._checked(inputs), self.program.manifest
+        validation = self.report.validation
         run, self.report.validation = self._execute(arrays, capture=True), validation
         return {
             t.name: tensors.read_tensor(run, manifest, t)
@@ -210,6 +253,7 @@ class Job:
 
         check_hazards(self.simulator)
 
+    @_exclusive
     def run(
         self, inputs: Inputs | None = None, *, timing_only: bool = False, check: bool = False
     ) -> dict[str, Array]:
@@ -223,7 +267,7 @@ class Job:
         if timing_only:
             if inputs is not None:
                 self._checked(inputs)
-            self.report.validation, self.outputs = None, {}
+            self.report.validation, self.report.saturated, self.outputs = None, {}, {}
         else:
             run = self._execute(self._checked(inputs), capture=False)
             if check:
@@ -240,36 +284,44 @@ class Job:
         samples, totals = iter(dataset), Counter[str]()
         if (first := next(samples, None)) is None:
             return
-        self.compile(first)
-        for outputs, saturated in run_each(
-            self.simulator, chain([first], samples), self._checked, threads
-        ):
+        with self._lock:
+            read = partial(checked_inputs, self.compile(first).manifest, self._preprocessing)
+            simulator = self.simulator
+        count = arguments.size(threads, "threads")
+        for outputs, saturated in run_each(simulator, chain([first], samples), read, count):
             totals.update(saturated)
             yield outputs
         self._note_saturation(totals)
 
+    @_exclusive
     def validate(self, inputs: Inputs | None = None, *, against: Any = None) -> Validation:
-        """Runs, and checks every region against ONNX Runtime. A compiled folder needs its model as `against`."""
+        """Runs, and checks the results against the model's own file on ONNX Runtime.
+
+        A compiled folder needs its model as `against`.
+        """
+        from .evidence import evidence_of
         from .validation.check import Validator
 
         if self._is_folder and against is None:
             raise NpulabError(
                 f"{self._model}: a compiled folder holds no model to validate against. Add --against MODEL."
             )
-        arrays = self._checked(inputs)
-        model = (
-            self._frontend.prepared().model
-            if against is None
-            else self._frontend.reference(against, self.program.manifest)
-        )
+        arrays, frontend = self._checked(inputs), self._frontend
+        if against is None:
+            models, asked = frontend.models(), frontend.spec.outputs
+        else:
+            models = frontend.models_of(against, self.program.manifest)
+            asked = frontend.spec.outputs or None  # type: ignore[assignment]
         self._check_hazards()
         run = self._execute(arrays, capture=True)
         run.check_accumulators()
-        validator = Validator(model, self.program.manifest, run)
-        self.report.validation = validator.validate(arrays)
+        evidence = evidence_of(run, arrays, self.outputs, self.report.saturated)
+        validator = Validator(models, evidence, asked)
+        self.report.validation = validation = validator.validate()
         self.first_failure = validator.first_failure
-        return self.report.validation
+        return validation
 
+    @_exclusive
     def what_if(self) -> list[dict[str, Any]]:
         """What doubling each resource would gain, by compiling and simulating again."""
         from .bottlenecks import doubled
@@ -280,30 +332,23 @@ class Job:
         self.report.what_if = doubled(self.hw, self.report.cycles, program_for)
         return self.report.what_if
 
+    @_exclusive
     def write_report(self, path: PathLike) -> None:
         """Writes one self-contained .html page, or the tables as .md, .csv or .json."""
         from .report.pages import run_document
 
         write_file(path, run_document(self.report, self.simulator, Path(path)))
 
+    @_exclusive
     def plot(self, path: PathLike) -> None:
         """Draws cycles per region, and memory and bandwidth over time."""
         plots.save_figure(plots.statistics_figure(self.report, self.simulator), Path(path))
 
+    @_exclusive
     def save(self, folder: PathLike) -> None:
         """Writes program/, report.json, statistics.png, and the last run's outputs/."""
-        report, stems = self.report, tensors.file_names(list(self.outputs))
-        with replacing() as staged:
-            self.program.stage(staged, Path(folder, "program"))
-            for port in report.outputs:
-                port.file = f"outputs/{stems[port.name]}.npy" if port.name in stems else None
-                if port.file:
-                    np.save(staged.path(Path(folder, port.file)), self.outputs[port.name])
-            staged.write(
-                Path(folder, "statistics.png"),
-                plots.picture(plots.statistics_figure(report, self.simulator), "png"),
-            )
-            staged.write(Path(folder, "report.json"), report.model_dump_json(indent=1))
+        picture = plots.picture(plots.statistics_figure(self.report, self.simulator), "png")
+        save_run(Path(folder), self.program, self.report, self.outputs, picture)
 
     def __str__(self) -> str:
         from .report.summary import report_text

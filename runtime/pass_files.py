@@ -5,11 +5,14 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..compiler.graph.passes import PassList, lower_keys, read_passes, run_passes
+from ..compiler.graph.passes import PassList, keeps_meaning, lower_keys, read_passes, run_passes
 from ..hwconfigs.errors import NpulabError, suggest
-from ..hwconfigs.files import PathLike, read_yaml, replacing
-from .saving import refuse_overwriting, stage_model, with_typed_outputs
-from .sources import HUB, ZOO, load_plugins, read_source
+from ..hwconfigs.files import PathLike, read_yaml
+from ..hwconfigs.guard import Content, Guard, guarding
+from ..hwconfigs.writing import replacing
+from .saving import draft_model, with_typed_outputs
+from .sources import HUB, ZOO, load_plugins, open_source, original_network
+from .trials import require_running, require_same_meaning, trial_sample
 
 
 class QuantizerPasses(NamedTuple):
@@ -52,6 +55,7 @@ def read_quantizer_passes(path: PathLike, model: Any, out: Path) -> QuantizerPas
     return QuantizerPasses(before, after, target if before else None)
 
 
+@guarding()
 def transform(
     path: PathLike, announce: Callable[[str], None] = lambda text: None
 ) -> tuple[Counter[str], Counter[str]]:
@@ -80,10 +84,15 @@ def transform(
         and (Path(path).parent / model).exists()
     ):
         model, target = str(Path(path).parent / model), Path(path).parent / target
-    refuse_overwriting(model, [target])
-    graph = with_typed_outputs(read_source(model))
+    opened = open_source(model)
+    Guard().check(target, Content.MODEL)
+    graph = with_typed_outputs(opened.graph)
     result = run_passes(graph, passes, announce)
-    with replacing() as staged:
-        stage_model(staged, result, target, target.stem)
+    if (sample := trial_sample(graph)) is not None:
+        if keeps_meaning(passes):
+            require_same_meaning(original_network(opened), result, sample)
+        require_running(result, sample)
+    with replacing() as drafts:
+        draft_model(drafts, result, target, target.stem)
     announce(f"wrote {target}")
     return Counter(node.op for node in graph.nodes), Counter(node.op for node in result.nodes)

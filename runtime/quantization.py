@@ -3,15 +3,16 @@
 import logging
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..compiler.graph.integer_kernels import to_qoperators
 from ..compiler.graph.ir import Graph, to_onnx
-from ..compiler.graph.load import read_graph
 from ..compiler.graph.opset import at_least_opset
-from ..compiler.graph.passes import run_passes
+from ..compiler.graph.passes import keeps_meaning, run_passes
 from ..compiler.lower.ranges import Ranges, ranges_text
 from ..compiler.pipeline import simplify
 from ..compiler.quantize.calibrate import Calibration, calibrate
@@ -23,15 +24,36 @@ from ..compiler.quantize.selection import is_quantized, weighted_layers
 from ..compiler.quantize.spool import Spool
 from ..compiler.quantize.tune import tune, with_own_parameters
 from ..hwconfigs.errors import NpulabError
-from ..hwconfigs.files import PathLike, replacing
+from ..hwconfigs.files import PathLike
+from ..hwconfigs.guard import Content, Guard, guarding, has_format, same_file
+from ..hwconfigs.writing import replacing
 from .datasets import samples_of
 from .images import METADATA_KEY, Preprocessing
+from .metrics import Loss
 from .pass_files import QuantizerPasses, read_quantizer_passes
 from .progress import tracked
-from .saving import refuse_overwriting, stage_model, with_typed_outputs
-from .sources import DEFAULT_DIMS_KEY, ModelSpec, read_source
+from .saving import draft_model, with_typed_outputs
+from .sources import (
+    DEFAULT_DIMS_KEY,
+    ModelSpec,
+    load_plugins,
+    network_of,
+    open_source,
+    original_network,
+    read_source,
+)
+from .trials import (
+    Sample,
+    change_of_meaning,
+    losses,
+    require_running,
+    require_same_meaning,
+    trial_sample,
+)
+from .validation.network import Network
 
 log = logging.getLogger("npulab")
+_LEAST_COSINE = 0.99
 
 
 @dataclass(frozen=True)
@@ -45,10 +67,14 @@ class Quantized:
     samples: int
     float_bytes: int
     quantized_bytes: int
+    outputs: tuple[Loss, ...] = ()  # against the float model, on the first sample
 
 
-def _float_graph(spec: ModelSpec) -> Graph:
-    graph = read_source(spec.model)
+def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
+    """The model to quantize, and the user's own file to hold it against."""
+    load_plugins()
+    source = open_source(spec.model)
+    graph = source.graph
     if is_quantized(graph):
         raise NpulabError(
             f"{graph.name}: is already quantized. Run it as it is, or start from the float model."
@@ -58,11 +84,19 @@ def _float_graph(spec: ModelSpec) -> Graph:
         if spec.outputs or spec.shapes or spec.dims or DEFAULT_DIMS_KEY in graph.metadata
         else graph
     )
-    return with_typed_outputs(fixed.rewritten(fixed.nodes))
+    return with_typed_outputs(fixed.rewritten(fixed.nodes)), original_network(source)
 
 
-def _fake_quant(graph: Graph, record: Record) -> Graph:
-    graph = at_least_opset(graph, opset_needed(record), required=False)
+def _in_opset(graph: Graph, opset: int, sample: Sample | None) -> Graph:
+    """As it is, if converting would change it: ONNX Runtime's own quantizers work at any opset."""
+    result = at_least_opset(graph, opset, required=False)
+    return (
+        graph if result is graph or change_of_meaning(network_of(graph), result, sample) else result
+    )
+
+
+def _fake_quant(graph: Graph, record: Record, sample: Sample | None) -> Graph:
+    graph = _in_opset(graph, opset_needed(record), sample)
     metadata = (
         {**graph.metadata, METADATA_KEY: record.preprocessing}
         if record.preprocessing
@@ -71,10 +105,16 @@ def _fake_quant(graph: Graph, record: Record) -> Graph:
     return apply_record(replace(graph, metadata=metadata), record)
 
 
-def _dynamic(graph: Graph, config: QuantConfig) -> Graph:
+def _dynamic(graph: Graph, config: QuantConfig, sample: Sample) -> Graph:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    graph = at_least_opset(graph, 11)
+    older, graph = graph, at_least_opset(graph, 11)
+    if graph is not older:
+        require_same_meaning(network_of(older), graph, sample)
+    # MatMulInteger cannot run the scales for each channel that a stack of matrices would get.
+    stacked = any(
+        n.op == "MatMul" and graph.constants[n.inputs[1]].ndim > 2 for n in weighted_layers(graph)
+    )
     excluded = {op.lower() for op in config.exclude_ops}
     logging.disable(logging.WARNING)  # it advises its own preprocessing, which ours replaces
     try:
@@ -84,13 +124,13 @@ def _dynamic(graph: Graph, config: QuantConfig) -> Graph:
                 Path(folder, "model.onnx"),
                 [op for op in ("Conv", "MatMul", "Gemm", "Gather") if op.lower() not in excluded]
                 or ["none"],
-                config.per_channel,
+                config.per_channel and not stacked,
                 config.reduce_range,
                 QuantType.QInt8,
                 nodes_to_exclude=list(config.exclude_nodes),
                 extra_options={"MatMulConstBOnly": True},
             )
-            result = read_graph(Path(folder, "model.onnx"))
+            result = read_source(Path(folder, "model.onnx"))
     finally:
         logging.disable(logging.NOTSET)
     return replace(graph, nodes=result.nodes, constants=result.constants, opsets=result.opsets)
@@ -111,6 +151,7 @@ def _calibrated(graph: Graph, samples: Any, config: QuantConfig) -> tuple[Graph,
         ), found
 
 
+@guarding()
 def quantize(
     model: Any,
     out: PathLike,
@@ -134,11 +175,18 @@ def quantize(
     plan = read_quantizer_passes(passes, model, out) if passes else QuantizerPasses([], [], None)
     adjusted = config.equalize or config.adjusts_by_data
     float_path = out.with_suffix(".float.onnx") if adjusted else plan.preprocessed
-    refuse_overwriting(model, filter(None, (out, float_path, plan.preprocessed)))
-    graph = source = _float_graph(ModelSpec(model, shapes or {}, dims or {}, outputs))
-    steps = Preprocessing.of(graph.metadata.get(METADATA_KEY), preprocessing)
-    samples, total = samples_of(ModelSpec(model).fixed(graph), data, steps, preprocess, max_samples)
-    graph = preprocessed = run_passes(graph, plan.before, log.info) if passes else simplify(graph)
+    record_path, ranges_path = out.with_suffix(".record.txt"), out.with_suffix(".tranges")
+    source, original = _float_graph(ModelSpec.of(model, shapes, dims, outputs))
+    _check_targets(out, [float_path, plan.preprocessed], [record_path, ranges_path])
+    steps = Preprocessing.of(source.metadata.get(METADATA_KEY), preprocessing)
+    samples, total = samples_of(
+        ModelSpec(model).fixed(source), data, steps, preprocess, max_samples
+    )
+    if (sample := deepcopy(next(samples, None))) is None:
+        raise NpulabError("there are no calibration samples. Give at least one.")
+    graph = preprocessed = run_passes(source, plan.before, log.info) if passes else simplify(source)
+    if keeps_meaning(plan.before):
+        require_same_meaning(original, graph, sample)
     if data is None and not config.dynamic:
         log.warning(
             "no calibration data was given, so it is random: expect poor accuracy. See --calib"
@@ -146,27 +194,63 @@ def quantize(
     if adjusted:
         graph = with_own_parameters(graph, add_bias=config.adjusts_by_data)
     graph = equalize(graph) if config.equalize else graph
-    graph, (record, ranges, count) = _calibrated(
-        graph, tracked(samples, "calibrating", total), config
+    graph, (record, ranges, count, spared) = _calibrated(
+        graph, tracked(chain([sample], samples), "calibrating", total), config
     )
+    if spared and not config.dynamic:
+        log.info(
+            "%d tensor(s) are left wider, as they hold a mask or ranges too unlike for one scale: %s",
+            len(spared),
+            ", ".join(spared[:5]) + ", ..." * (len(spared) > 5),
+        )
     record.weights_digest, record.preprocessing = digest_of(graph), steps.model_dump_json()
     graph = replace(graph, metadata={**graph.metadata, METADATA_KEY: record.preprocessing})
-    result = _dynamic(graph, config) if config.dynamic else _fake_quant(graph, record)
+    result = (
+        _dynamic(graph, config, sample) if config.dynamic else _fake_quant(graph, record, sample)
+    )
     result = run_passes(result, plan.after, log.info)
     result = to_qoperators(result) if config.form == "qoperator" else result
-    record_path = None if config.dynamic else out.with_suffix(".record.txt")
-    with replacing() as staged:
+    require_running(result, sample)
+    lost = _reported(losses(original, result, sample))
+    with replacing() as drafts:
         for path, content in {plan.preprocessed: preprocessed, float_path: graph}.items():
             if path:
-                stage_model(staged, content, path, path.stem)
-        if record_path:
-            staged.write(record_path, record_text(record))
-        staged.write(out.with_suffix(".tranges"), ranges_text(_with_raw_names(ranges, result)))
-        size = stage_model(staged, result, out, out.stem)
+                draft_model(drafts, content, path, path.stem)
+        if not config.dynamic:
+            drafts.write(record_path, record_text(record))
+        elif has_format(record_path, "npulab quantization record"):
+            drafts.retire(record_path, out.parent)
+        drafts.write(ranges_path, ranges_text(_with_raw_names(ranges, result)))
+        size = draft_model(drafts, result, out, out.stem)
     float_bytes = sum(array.nbytes for array in source.constants.values())
-    return Quantized(
-        out, out.with_suffix(".tranges"), record_path, float_path, count, float_bytes, size
-    )
+    written = None if config.dynamic else record_path
+    return Quantized(out, ranges_path, written, float_path, count, float_bytes, size, lost)
+
+
+def _check_targets(out: Path, models: list[Path | None], beside: list[Path]) -> None:
+    """Refuses before calibrating, which can take minutes."""
+    guard, namesake = Guard(), out.with_suffix(".onnx")
+    for path in filter(None, (out, *models)):
+        guard.check(path, Content.MODEL)
+        if path is not out and same_file(path, out):
+            raise NpulabError(f"{out}: is named for two models. Give each a file of its own.")
+    for path in beside:
+        guard.check(path)
+        if namesake.exists() and not same_file(namesake, out):
+            raise NpulabError(
+                f"{out}: its {path.name} would pass for that of {namesake}. Choose another name."
+            )
+
+
+def _reported(found: list[Loss]) -> tuple[Loss, ...]:
+    for lost in (lost for lost in found if lost.cosine < _LEAST_COSINE):
+        log.warning(
+            "output '%s' keeps a cosine of only %.3f with the float model. Calibrate on real data, "
+            "or use --preset A16W8; 'npulab layers' shows where it is lost",
+            lost.name,
+            lost.cosine,
+        )
+    return tuple(found)
 
 
 def _with_raw_names(ranges: Ranges, quantized: Graph) -> Ranges:
@@ -174,11 +258,11 @@ def _with_raw_names(ranges: Ranges, quantized: Graph) -> Ranges:
     return {name: pair for name, pair in {**raw, **ranges}.items() if name in quantized.names}
 
 
+@guarding()
 def save_model(model: Any, record: PathLike, prefix: PathLike) -> tuple[Path, Path]:
     """Writes `<prefix>_fake_quant_model.onnx` (QDQ) and `<prefix>_deploy_model.onnx` (integer operators)."""
     targets = Path(f"{prefix}_fake_quant_model.onnx"), Path(f"{prefix}_deploy_model.onnx")
-    refuse_overwriting(model, targets)
-    scales, graph = read_record(record), _float_graph(ModelSpec(model))
+    scales, (graph, original) = read_record(record), _float_graph(ModelSpec(model))
     if scales.weights_digest != digest_of(graph):
         graph = simplify(graph)
     check_record(graph, scales, str(record))
@@ -189,8 +273,12 @@ def save_model(model: Any, record: PathLike, prefix: PathLike) -> tuple[Path, Pa
         )
     if not scales.layers and not scales.tensors and not weighted_layers(graph):
         raise NpulabError(f"{record}: the record is incomplete: it is empty. Calibrate again.")
-    fake_quant = _fake_quant(graph, scales)
-    with replacing() as staged:
-        stage_model(staged, fake_quant, targets[0], "fakequant")
-        stage_model(staged, to_qoperators(fake_quant), targets[1], "deploy")
+    sample = trial_sample(graph)
+    require_same_meaning(original, graph, sample)
+    fake_quant = _fake_quant(graph, scales, sample)
+    results = {"fakequant": fake_quant, "deploy": to_qoperators(fake_quant)}
+    with replacing() as drafts:
+        for (tag, result), target in zip(results.items(), targets, strict=True):
+            require_running(result, sample)
+            draft_model(drafts, result, target, tag)
     return targets

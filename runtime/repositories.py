@@ -1,20 +1,17 @@
 """Models in a folder or a Hugging Face repository: an ONNX file, or safetensors for the zoo's architectures."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..compiler.graph.ir import Graph
-from ..compiler.graph.load import read_graph
 from ..hwconfigs.errors import NpulabError
 from ..hwconfigs.files import read_json
 from ..isa.types import Array
 from .images import METADATA_KEY, Preprocessing
-from .sources import HUB
+from .sources import HUB, Source, read_onnx
 from .zoo import classifiers, decoders
 
 _EXTRA = "In npulab's folder, run: pip install '.[hub]'"
@@ -107,15 +104,11 @@ def _preprocessing(repository: Repository, config: dict[str, Any]) -> dict[str, 
     return {**steps, "crop_fraction": given.get("crop_pct", 1)}
 
 
-def _onnx(repository: Repository, file: str) -> Graph:
-    data = [name for name in repository.files if name.startswith(file) and name != file]
-    if not data or not repository.name.lower().startswith(HUB):
-        return read_graph(repository.fetch(file))
-    # The hub's cache is made of links, through which ONNX refuses to read external data.
-    with tempfile.TemporaryDirectory() as folder:
-        for name in (file, *data):
-            shutil.copyfile(repository.fetch(name), Path(folder, Path(name).name))
-        return read_graph(Path(folder, Path(file).name))
+def _onnx(repository: Repository, file: str) -> Source:
+    for name in repository.files:
+        if name.startswith(file):  # its external data
+            repository.fetch(name)
+    return read_onnx(repository.fetch(file))
 
 
 def _from_checkpoint(repository: Repository, config: dict[str, Any]) -> Graph:
@@ -151,7 +144,7 @@ def _from_checkpoint(repository: Repository, config: dict[str, Any]) -> Graph:
     )
 
 
-def read_repository(name: str) -> Graph:
+def read_repository(name: str) -> Source:
     repository = open_repository(name)
     config, models = (
         repository.config("config.json"),
@@ -164,14 +157,14 @@ def read_repository(name: str) -> Graph:
         else usual[:1] or models
     )
     if len(choices) == 1:
-        graph = _onnx(repository, choices[0])
+        graph, original = _onnx(repository, choices[0])
     elif models or repository.chosen:
         raise NpulabError(
             f"{name}: name one of its ONNX files after a slash: {', '.join(models) or 'it has none'}."
         )
     elif _CHECKPOINT in repository.files and config:
         try:
-            graph = _from_checkpoint(repository, config)
+            graph, original = _from_checkpoint(repository, config), None
         except NpulabError as error:
             raise NpulabError(str(error) if name in str(error) else f"{name}: {error}") from None
     else:
@@ -180,4 +173,4 @@ def read_repository(name: str) -> Graph:
         )
     steps = _preprocessing(repository, config)
     metadata = {METADATA_KEY: json.dumps(Preprocessing.of(steps).model_dump())} if steps else {}
-    return replace(graph, name=name, metadata={**metadata, **graph.metadata})
+    return Source(replace(graph, name=name, metadata={**metadata, **graph.metadata}), original)

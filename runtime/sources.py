@@ -1,20 +1,25 @@
 """Where a model comes from: a file, a folder, the zoo, the hub, or memory."""
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..hwconfigs.errors import NpulabError
 from ..hwconfigs.files import PathLike
+from . import arguments
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
     from ..compiler.graph.ir import Graph
     from ..compiler.lower.ranges import Ranges
+    from .onnx_files import OnnxFile
+    from .validation.network import Network
 
 ZOO, HUB = "zoo:", "hf:"
 DEFAULT_DIMS_KEY = "npulab.dims"
@@ -40,25 +45,80 @@ def is_program_folder(model: object) -> bool:
     )
 
 
-def read_source(model: "PathLike | ModelProto") -> "Graph":
+class Source(NamedTuple):
+    """A model as the compiler reads it, and the file or message that it was read from, if any."""
+
+    graph: "Graph"
+    original: "OnnxFile | ModelProto | None" = None
+
+
+def read_onnx(path: PathLike) -> Source:
+    from ..compiler.graph.load import from_onnx
+    from .onnx_files import OnnxFile
+
+    file = OnnxFile.read(path)
+    model, external = file.model(str(path))
+    return Source(replace(from_onnx(model, str(path)), has_external_data=external), file)
+
+
+def open_source(model: "PathLike | ModelProto") -> Source:
     from onnx import ModelProto
 
-    from ..compiler.graph.load import from_onnx, read_graph
+    from ..compiler.graph.load import from_onnx
 
     if isinstance(model, ModelProto):
-        return from_onnx(model, model.graph.name or "model")
-    name = str(model)
+        original = deepcopy(model)
+        return Source(from_onnx(model, model.graph.name or "model"), original)
+    if not isinstance(model, str | os.PathLike):
+        raise NpulabError(
+            f"a model is a path, a name or an onnx.ModelProto, not a {type(model).__name__}."
+        )
+    name = os.fspath(model)
     if name.lower().startswith(ZOO):
         from .zoo import build
 
-        return build(name[len(ZOO) :])
+        return Source(build(name[len(ZOO) :]))
     if is_program_folder(name):
         raise NpulabError(f"{name}: is a compiled program, and this needs the model itself.")
     if name.lower().startswith(HUB) or Path(name).is_dir():
         from .repositories import read_repository
 
         return read_repository(name)
-    return read_graph(name)
+    return read_onnx(name)
+
+
+def read_source(model: "PathLike | ModelProto") -> "Graph":
+    return open_source(model).graph
+
+
+def network_of(graph: "Graph") -> "Network":
+    """A graph as validation takes it: written out as ONNX."""
+    from ..compiler.graph.evaluate import REFERENCES
+    from ..compiler.graph.ir import to_onnx
+    from .validation.network import Network
+
+    return Network.of(to_onnx(graph), graph.name, REFERENCES)
+
+
+def original_network(source: Source) -> "Network":
+    """The user's own file. A model that was built in code has none, and is its own."""
+    from ..compiler.graph.evaluate import REFERENCES
+    from .onnx_files import OnnxFile
+    from .validation.network import Network
+
+    original, name = source.original, source.graph.name
+    if original is None:
+        return network_of(source.graph)
+    model = original.model(name)[0] if isinstance(original, OnnxFile) else original
+    return Network.of(model, name, REFERENCES)
+
+
+def exact_runner(graph: "Graph") -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """A quantized graph with fixed shapes on ONNX Runtime, set up as the reference is."""
+    from ..compiler.graph.evaluate import synthetic_inputs
+    from .validation.reference import runner
+
+    return runner(network_of(graph), synthetic_inputs(graph), graph.output_names)
 
 
 @dataclass(frozen=True)
@@ -70,6 +130,12 @@ class ModelSpec:
     dims: Mapping[str, int] = field(default_factory=dict)
     outputs: Sequence[str] = ()
     ranges: PathLike | Mapping[str, tuple[float, float]] | None = None
+
+    @staticmethod
+    def of(model: Any, shapes: Any, dims: Any, outputs: Any, ranges: Any = None) -> "ModelSpec":
+        """From the arguments of a public function."""
+        sizes = arguments.shapes(shapes), arguments.dims(dims)
+        return ModelSpec(model, *sizes, arguments.names(outputs), ranges)
 
     def fixed(self, graph: "Graph", seen: Mapping[str, Sequence[int]] | None = None) -> "Graph":
         """`seen` are the shapes of actual inputs, which settle what the flags leave open."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..hwconfigs.errors import NpulabError, suggest
 from ..hwconfigs.files import PathLike, read_bytes
+from ..hwconfigs.guard import note_input
 from ..isa.program import Manifest, Tensor
 from ..isa.types import Array, Type
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ..iss.simulator import Run
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pb")
+_LEAST_MASK, _ANY_MASK = 9000, 2.0**26
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -29,6 +31,7 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 def read_arrays(path: PathLike) -> dict[str, Array]:
     """A file's arrays by name. A .npy file's one array has the name ''."""
+    note_input(path)
     try:
         if Path(path).suffix.lower() == ".pb":
             from google.protobuf.message import DecodeError
@@ -66,10 +69,8 @@ def checked(name: str, given: Any, shape: Sequence[int], dtype: str) -> Array:
         raise NpulabError(f"input '{name}' must have shape {wanted}, not {found}. {hint}.")
     if array.dtype.kind in "OSUcMm" or array.dtype.names:
         raise NpulabError(f"input '{name}' must hold {dtype} numbers, not {array.dtype}.")
-    if not np.isfinite(array).all():
-        raise NpulabError(
-            f"input '{name}' holds NaN or infinity, which fixed point cannot. Clean the data."
-        )
+    if (array != array).any():
+        raise NpulabError(f"input '{name}' holds NaN, which fixed point cannot. Clean the data.")
     with np.errstate(all="ignore"):
         result = array.astype(dtype_named(dtype), copy=False).reshape(shape)
     if "float" not in dtype and not np.array_equal(result.ravel(), array.ravel()):
@@ -112,7 +113,12 @@ def to_device(array: Array, tensor: Tensor) -> tuple[Array, int]:
     else:
         exact = array.astype(np.float64 if array.itemsize == 8 else np.int64)
     held = exact.clip(element.low, element.high)
-    return held.astype(element.numpy), int(np.count_nonzero(held != exact))
+    lost = held != exact
+    for sentinel in (float(entry.value) for entry in tensor.sentinels):
+        # A program that was compiled for a mask that large takes any other in its place.
+        is_like = array <= -_LEAST_MASK if sentinel < -_ANY_MASK else array == sentinel
+        lost &= ~is_like
+    return held.astype(element.numpy), int(np.count_nonzero(lost))
 
 
 def step_of(tensor: Tensor) -> float:
@@ -125,6 +131,8 @@ def from_device(integers: Array, tensor: Tensor) -> Array:
         return integers.astype(dtype_named(tensor.dtype), order="C")
     with np.errstate(over="ignore"):
         real = (integers.astype(np.float64, order="C") - tensor.zero_point) * step_of(tensor)
+        for sentinel in tensor.sentinels:
+            real = np.where(integers == sentinel.code, float(sentinel.value), real)
         return np.asarray(real).astype(dtype_named(tensor.dtype))
 
 

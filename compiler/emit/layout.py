@@ -135,5 +135,9 @@ class Layout:
                 "fraction_bits": 1 - exponent if is_fixed else None,
                 "scale": stored.scale if is_float(stored.dtype) and not is_fixed else None,
                 "zero_point": stored.zero,
+                "sentinels": [
+                    {"code": max(round(near / stored.scale), Type.i32.low), "value": repr(true)}
+                    for near, true in stored.sentinels
+                ],
             }
         )

@@ -10,6 +10,7 @@ import numpy as np
 from ...hwconfigs.errors import NpulabError
 from ...isa.types import Array
 from .ir import Graph, Node, Port, is_float, to_onnx
+from .masks import find_masks
 
 # A lazily broadcast constant of this many elements takes no memory until something reads it.
 _LARGEST_CONSTANT = 1 << 32
@@ -190,7 +191,8 @@ def index_limits(graph: Graph) -> dict[str, int]:
 
 
 def synthetic_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
-    return synthetic_tensors(graph.inputs, index_limits(graph), seed)
+    switches = dict.fromkeys(find_masks(graph).switch_inputs, 2)
+    return synthetic_tensors(graph.inputs, index_limits(graph) | switches, seed)
 
 
 def synthetic_tensors(
@@ -203,9 +205,10 @@ def synthetic_tensors(
 
 def _synthetic(random: np.random.Generator, port: Port, limit: int | None) -> Array:
     assert port.dtype is not None and port.shape is not None
-    if "mask" in port.name.lower() and not is_float(port.dtype):
+    is_real = is_float(port.dtype) and limit is None
+    if "mask" in port.name.lower() and not is_real:
         return np.ones(port.shape, port.dtype)
-    if is_float(port.dtype):
+    if is_real:
         return random.standard_normal(port.shape, np.float32).astype(port.dtype)
     if limit is None and port.dtype.name in ("int8", "uint8"):
         return random.integers(0, 256, port.shape).astype(port.dtype)

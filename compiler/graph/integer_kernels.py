@@ -11,17 +11,12 @@ from .ir import MICROSOFT, Graph, Node
 PRODUCTS = ("Conv", "Gemm", "MatMul")
 ALL_OPS = (*PRODUCTS, "Add", "Mul", "GlobalAveragePool")
 _BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
-# Where each product has the data and zero point of its two sides, and of its output.
-_SIDES = {
-    **dict.fromkeys(("QLinearConv", "QLinearMatMul"), ((0, 2), (3, 5), 7)),
-    **dict.fromkeys(("ConvInteger", "MatMulInteger"), ((0, 2), (1, 3), 99)),
-    "QGemm": ((0, 2), (3, 5), 8),
-}
 
 
 def whole_steps(real: Array, scale: Array) -> Array | None:
     """`real / scale`, if those are whole numbers that 32 bits hold."""
-    steps = real.astype(np.float64) / scale.ravel()
+    with np.errstate(all="ignore"):
+        steps = real.astype(np.float64) / scale.ravel()
     return (
         steps.astype(np.int64)
         if (steps == np.rint(steps)).all() and abs(steps).max() < 2**31
@@ -153,61 +148,3 @@ def to_qoperators(graph: Graph, ops: Collection[str] = ALL_OPS) -> Graph:
     return graph.rewritten(
         [new for node in graph.nodes for new in replaced.get(node, [node])], fuser.constants
     )
-
-
-def with_unsigned_products(graph: Graph) -> Graph:
-    """Integer products with uint8 on both sides. Without VNNI, ONNX Runtime's uint8 x int8 saturates."""
-    fuser, nodes = _Fuser(graph), list[Node]()
-    one = fuser.add("one", np.ones((), np.float32))
-    signed_zero, unsigned_zero = (
-        fuser.add("lowest", np.array(-128, np.int8)),
-        fuser.add("zero", np.zeros((), np.uint8)),
-    )
-
-    def shift(source: str, target: str, old_zero: str, new_zero: str) -> str:
-        middle = graph.fresh(f"{target}:float")
-        nodes.append(
-            Node("DequantizeLinear", middle, (source, one, old_zero), (middle,), domain=MICROSOFT)
-        )
-        nodes.append(
-            Node(
-                "QuantizeLinear",
-                f"{middle}:back",
-                (middle, one, new_zero),
-                (target,),
-                domain=MICROSOFT,
-            )
-        )
-        return target
-
-    def unsigned(name: str) -> str:
-        if name in graph.constants:
-            return fuser.add(f"{name}:uint8", graph.constants[name].view(np.uint8) ^ np.uint8(128))
-        return shift(name, graph.fresh(f"{name}:uint8"), signed_zero, unsigned_zero)
-
-    def is_signed(*names: str) -> bool:
-        return any(
-            graph.constants[name].dtype == np.int8 for name in names if name in graph.constants
-        )
-
-    for node in graph.nodes:
-        if node.op not in _SIDES:
-            nodes.append(node)
-            continue
-        *sides, result = _SIDES[node.op]
-        inputs = [*node.inputs, *[""] * (sides[1][1] + 1 - len(node.inputs))]
-        for data, zero in sides:
-            if is_signed(inputs[data], inputs[zero]):
-                inputs[data] = unsigned(inputs[data])
-                inputs[zero] = (
-                    unsigned(inputs[zero])
-                    if inputs[zero]
-                    else fuser.add("middle", np.array(128, np.uint8))
-                )
-        output = node.outputs[0]
-        if is_signed(node.input(result)):
-            inputs[result], output = unsigned(inputs[result]), graph.fresh(f"{output}:uint8")
-        nodes.append(replace(node, inputs=tuple(inputs), outputs=(output,)))
-        if output != node.outputs[0]:
-            shift(output, node.outputs[0], unsigned_zero, signed_zero)
-    return graph.rewritten(nodes, fuser.constants)

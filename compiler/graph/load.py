@@ -1,53 +1,30 @@
-"""ONNX files to graphs."""
+"""ONNX models to graphs."""
 
 import heapq
 from collections import defaultdict
-from dataclasses import replace
-from pathlib import Path
+from math import prod
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
-from onnx.external_data_helper import load_external_data_for_model, uses_external_data
+from onnx.external_data_helper import uses_external_data
 
 from ...hwconfigs.errors import NpulabError
-from ...hwconfigs.files import PathLike, read_bytes
+from ...isa.program import MAX_TENSOR_ELEMENTS
 from ...isa.types import Array
+from .functions import inlined_nodes
 from .ir import Graph, Node, Port
 
-MAX_FILE_BYTES = (1 << 31) - 1  # protobuf's own limit
 OLDEST_OPSET = 7
-
-
-def read_graph(path: PathLike) -> Graph:
-    data = read_bytes(path, MAX_FILE_BYTES)
-    if data.startswith(b"version https://git-lfs"):
-        raise NpulabError(f"{path}: is a Git LFS pointer, not the model. Run 'git lfs pull'.")
-    model = onnx.ModelProto()
-    try:
-        model.ParseFromString(data)
-    except DecodeError:
-        model.Clear()
-    if not model.graph.output or not model.opset_import:
-        raise NpulabError(
-            f"{path}: is not an ONNX model, or is truncated. Export or download it again."
-        )
-    external = any(map(uses_external_data, model.graph.initializer))
-    try:
-        load_external_data_for_model(model, str(Path(path).absolute().parent))
-    except (onnx.checker.ValidationError, OSError, ValueError) as error:
-        raise NpulabError(
-            f"{path}: its external data cannot be read; keep those files beside it. {error}"
-        ) from None
-    return replace(from_onnx(model, str(path)), has_external_data=external)
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return _array(value)
+    if isinstance(value, onnx.SparseTensorProto):
+        return _dense(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -55,6 +32,15 @@ def _array(tensor: onnx.TensorProto) -> Array:
     if uses_external_data(tensor):
         raise ValueError(f"the external data of '{tensor.name}' is not loaded")
     return numpy_helper.to_array(tensor)
+
+
+def _dense(sparse: onnx.SparseTensorProto) -> Array:
+    if prod(sparse.dims) > MAX_TENSOR_ELEMENTS:
+        raise ValueError(f"'{sparse.values.name}' is past the limit of a tensor's size")
+    values, places = _array(sparse.values), _array(sparse.indices)
+    dense = np.zeros(sparse.dims, values.dtype)
+    dense[np.unravel_index(places, dense.shape) if places.ndim == 1 else tuple(places.T)] = values
+    return dense
 
 
 def port_of(info: onnx.ValueInfoProto) -> Port:
@@ -69,7 +55,7 @@ def port_of(info: onnx.ValueInfoProto) -> Port:
 
 def _constant(node: Node) -> Array:
     ((key, value),) = node.attributes.items()
-    return np.asarray(value, np.float32 if "float" in key else np.int64 if "int" in key else None)
+    return np.asarray(value, np.float32 if "_float" in key else np.int64 if "_int" in key else None)
 
 
 def _ordered(nodes: list[Node], given: set[str], name: str) -> list[Node]:
@@ -94,20 +80,15 @@ def _ordered(nodes: list[Node], given: set[str], name: str) -> list[Node]:
 
 
 def from_onnx(model: onnx.ModelProto, name: str = "model") -> Graph:
-    if model.functions:
-        from onnx.inliner import inline_local_functions
-
-        model = inline_local_functions(model)
-    opsets = {
-        item.domain.replace("ai.onnx", "", item.domain == "ai.onnx"): item.version
-        for item in model.opset_import
-    }
+    imports = (*(item for f in model.functions for item in f.opset_import), *model.opset_import)
+    opsets = {"" if item.domain == "ai.onnx" else item.domain: item.version for item in imports}
     if opsets.setdefault("", 17) < OLDEST_OPSET:
         raise NpulabError(f"{name}: has opset {opsets['']}. Convert it to {OLDEST_OPSET} or later.")
     nodes, taken = [], set[str]()
     try:
         constants = {tensor.name: _array(tensor) for tensor in model.graph.initializer}
-        for index, proto in enumerate(model.graph.node):
+        constants |= {item.values.name: _dense(item) for item in model.graph.sparse_initializer}
+        for index, proto in enumerate(inlined_nodes(model)):
             label = proto.name or f"{proto.op_type}_{index}"
             while label in taken:
                 label += f"_{index}"

@@ -163,3 +163,9 @@ def run_passes(graph: Graph, passes: PassList, announce: Callable[[str], None]) 
         before, graph = len(graph.nodes), PASSES[name](graph, **parameters)
         announce(f"pass {name}: {before} nodes to {len(graph.nodes)}")
     return graph
+
+
+def keeps_meaning(passes: PassList) -> bool:
+    """Whether the result must give the same outputs. A plugin's pass may be meant to change them."""
+    same = (onnx_convert_opset_version, onnx_simplify, onnx_fold_batch_norm)
+    return all(PASSES[name] in same for name, _ in passes)

@@ -7,36 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...isa.types import Array
-from .ir import Graph, Node, distinct, is_float
+from .ir import Graph, Node
 
 INTERNAL = "npulab"  # the domain of operators that exist only between this stage and lowering
-# Exporters mask attention scores with -inf, the lowest float, or the like. This hides a score as
-# well, and leaves 17 fraction bits for the others.
-MASK_VALUE = -8192.0
-_MASK_CARRIERS = (
-    "Add",
-    "Sub",
-    "Mul",
-    "Where",
-    "Cast",
-    "Expand",
-    "Unsqueeze",
-    "Reshape",
-    "Slice",
-    "Trilu",
-    "Identity",
-    "Concat",
-    "Min",
-    "Transpose",
-    "Gather",
-    "ConstantOfShape",
-    "Squeeze",
-    "Tile",
-    "Clip",
-    "Max",
-)
-_MASK_TESTS = ("Equal", "Less", "Greater", "Shape")
 
 
 class _Matcher:
@@ -77,14 +50,62 @@ class _Matcher:
         root = self.made_by(name, "Sqrt")
         if not root or not (shifted := self.with_scalar(root.inputs[0], "Add")) or shifted[1] < 0:
             return None
-        square = self.last_axis_mean(shifted[0])
-        product = self.made_by(square, "Mul")
-        source = (
-            product.inputs[0]
-            if product and len(set(product.inputs)) == 1
-            else self.is_about(square, "Pow", 2)
-        )
+        source = self.root_of_square(self.last_axis_mean(shifted[0]))
         return (source, shifted[1]) if source else None
+
+    def root_of_square(self, name: str) -> str:
+        product = self.made_by(name, "Mul")
+        if product and len(set(product.inputs)) == 1:
+            return product.inputs[0]
+        return self.is_about(name, "Pow", 2)
+
+    def length(self, node: Node) -> Node | None:
+        """sqrt(sum(x**2) + epsilon), or with a mean, or its inverse: the squares need 64 bits."""
+        power = self.scalar(node.inputs[1]) if node.op == "Pow" else 0.5 * (node.op == "Sqrt")
+        if power not in (0.5, -0.5):
+            return None
+        name, epsilon = self.with_scalar(node.inputs[0], "Add") or (node.inputs[0], 0.0)
+        total = self.made_by(name, "ReduceSum", "ReduceMean")
+        if not total or epsilon < 0 or not (source := self.root_of_square(total.inputs[0])):
+            return None
+        settings = {"epsilon": epsilon, "mean": total.op == "ReduceMean", "inverse": power < 0}
+        return replace(
+            node,
+            op="Length",
+            domain=INTERNAL,
+            inputs=(source, *total.inputs[1:]),
+            attributes={**total.attributes, **settings},
+        )
+
+    def axes_kept(self, node: Node | None) -> list[int]:
+        """The constant axes of a reduction that keeps them. Empty if it is no such thing."""
+        if node is None or not node.attributes.get("keepdims", 1):
+            return []
+        axes: Any = self.graph.constants.get(node.input(1), node.attributes.get("axes", []))
+        return sorted(np.ravel(axes).tolist())
+
+    def less_its(self, name: str, reduction: str) -> tuple[str, list[int]]:
+        """x and the axes, if `name` is x less a reduction of x."""
+        difference = self.made_by(name, "Sub")
+        reduced = self.made_by(difference.inputs[1], reduction) if difference else None
+        if difference and reduced and reduced.inputs[0] == difference.inputs[0]:
+            return reduced.inputs[0], self.axes_kept(reduced)
+        return "", []
+
+    def softmax(self, node: Node) -> Node | None:
+        """x - logsumexp(x), or its exponential, to which every spelling has been brought."""
+        name = node.inputs[0] if node.op == "Exp" else node.outputs[0]
+        source, axes = self.less_its(name, "ReduceLogSumExp")
+        if not axes:
+            return None
+        unshifted, shifted_along = self.less_its(source, "ReduceMax")
+        return replace(
+            node,
+            op="Softmax" if node.op == "Exp" else "LogSoftmax",
+            domain=INTERNAL,
+            inputs=(unshifted if shifted_along == axes else source,),
+            attributes={"axes": axes},
+        )
 
     def normalization(self, node: Node) -> Node | None:
         if node.op not in ("Div", "Mul"):
@@ -147,56 +168,13 @@ class _Matcher:
 
 def fuse_patterns(graph: Graph) -> Graph:
     matcher = _Matcher(graph)
-    rules: tuple[Callable[[Node], Node | None], ...] = (matcher.normalization, matcher.gelu)
+    rules: tuple[Callable[[Node], Node | None], ...] = (
+        matcher.normalization,
+        matcher.length,
+        matcher.softmax,
+        matcher.gelu,
+    )
     return graph.rewritten(
         next(filter(None, (rule(node) for rule in rules if not node.domain)), node)
         for node in graph.nodes
     )
-
-
-def _is_huge(value: object) -> bool:
-    if not isinstance(value, np.ndarray) or not is_float(value.dtype):
-        return False
-    return bool(abs(distinct(value)).max(initial=0) > 4 * -MASK_VALUE)
-
-
-def _only_masks(graph: Graph, name: str, reached: set[str]) -> bool:
-    """Whether a tensor only ever shapes a mask that ends in a Softmax. Gathers the tensors on the way."""
-    if name in reached:
-        return True
-    reached.add(name)
-    return name not in graph.output_names and all(
-        node.op in ("Softmax", "Attention", *_MASK_TESTS)
-        or (node.op in _MASK_CARRIERS and _only_masks(graph, node.outputs[0], reached))
-        for node in graph.consumers[name]
-    )
-
-
-def soften_masks(graph: Graph) -> tuple[Graph, set[str]]:
-    """Brings masks within fixed point's range. Also gives the tensors that then differ from the model's."""
-    if not any(node.op in ("Softmax", "Attention") for node in graph.nodes):
-        return graph, set()
-    changed, constants, nodes = set[str](), {}, []
-
-    def softened(name: str, value: object) -> Array | None:
-        reached: set[str] = set()
-        if not (_only_masks(graph, name, reached) and _is_huge(value)):
-            return None
-        # A constant that is only compared is a threshold, unless it is the mask's own lowest float.
-        ends = (node.op for tensor in reached for node in graph.consumers[tensor])
-        if {"Softmax", "Attention"}.isdisjoint(ends) and np.min(value) > -1e30:  # type: ignore[call-overload]
-            return None
-        changed.update(reached)
-        return np.asarray(np.clip(value, MASK_VALUE, -MASK_VALUE))  # type: ignore[call-overload]
-
-    for name, array in graph.constants.items():
-        if (new := softened(name, array)) is not None:
-            constants[name] = new
-    for node in graph.nodes:
-        new = (
-            softened(node.outputs[0], node.attributes.get("value"))
-            if node.op == "ConstantOfShape"
-            else None
-        )
-        nodes.append(node if new is None else replace(node, attributes={"value": new}))
-    return graph.rewritten(nodes, constants), changed

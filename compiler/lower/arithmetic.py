@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf, prod
+from math import ceil, exp, inf, log, prod
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from .values import FLOAT, Value, element_of, fraction_bits, integer_range
 
 Number = Value | Array | float
 BOOL = np.dtype(bool)
+_FAR_SIDE = 256  # a range this many times the result's is worth an instruction to cut
+_LARGEST_EXPONENT = 16  # past it, a curve's segments are a quarter wide
 _MOST_FUSED = 32  # instructions; a longer chain would crowd the LRM and the array's queue
 
 
@@ -92,7 +94,7 @@ def fusable(context: Context, *numbers: Number) -> list[Value]:
     return values
 
 
-def _ranged(context: Context, value: Value) -> Value:
+def ranged(context: Context, value: Value) -> Value:
     if not value.loose or value.is_fixed:
         return value
     low, high = context.narrow(value.name, value.low, value.high, True)
@@ -109,7 +111,7 @@ def aligned(
     terms: list[Term] = []
     for value in values:
         if isinstance(value.term, Const) and value.is_linear:
-            real = (value.term.array - value.zero) * value.scale
+            real = (value.term.unrounded - value.zero) * value.scale
             terms.append(const(np.rint(real * 2.0**fraction), Type.i32))
         else:
             terms.append(context.fixed(value, fraction).term)
@@ -136,8 +138,13 @@ def _result(term: Term, like: Sequence[Value], fraction: int, low: float, high: 
     )
 
 
+def wrapped(term: Alu, like: Value, low: float, high: float) -> Value:
+    """An integer result between `low` and `high`, in the type of `like`."""
+    return _result(term, [like], 0, low, high)
+
+
 def _operands(context: Context, *numbers: Number) -> list[Value]:
-    return [_ranged(context, v) if v.is_float else v for v in fusable(context, *numbers)]
+    return [ranged(context, v) if v.is_float else v for v in fusable(context, *numbers)]
 
 
 def add(context: Context, left: Number, right: Number, name: str = "", op: str = "add") -> Value:
@@ -158,14 +165,29 @@ def subtract(context: Context, left: Number, right: Number, name: str = "") -> V
     return add(context, left, right, name, "sub")
 
 
+def _cut_short(context: Context, op: str, value: Value, reach: float) -> Value:
+    """An operand of min or max, without the far side that loses anyway and would cost all the bits."""
+    if not 0 < _FAR_SIDE * reach < value.largest or isinstance(value.term, Const):
+        return value
+    value = context.fixed(value)
+    steps = ceil(reach * 2.0 ** (value.fraction or 0))
+    reach, term = steps * value.scale.item(), alu(op, value.term, steps if op == "min" else -steps)
+    return replace(
+        value, term=term, low=max(value.low, -reach), high=min(value.high, reach), name=""
+    )
+
+
 def extreme(context: Context, op: str, left: Number, right: Number) -> Value:
     """`op` is min or max."""
     if table := tabulate(context, getattr(np, f"{op}imum"), (left, right)):
         return table
     a, b = values = _operands(context, left, right)
     pick = min if op == "min" else max
+    low, high = pick(a.low, b.low), pick(a.high, b.high)
+    if a.is_float:
+        values = [_cut_short(context, op, value, 2 * max(abs(low), abs(high))) for value in values]
     terms, fraction = aligned(context, values)
-    result = _result(alu(op, *terms), values, fraction, pick(a.low, b.low), pick(a.high, b.high))
+    result = _result(alu(op, *terms), values, fraction, low, high)
     return replace(result, loose=a.loose or b.loose)
 
 
@@ -246,10 +268,20 @@ def compare(context: Context, op: str, left: Number, right: Number) -> Value:
     values = fusable(context, left, right)
     # A comparison would turn a last-bit difference into another answer, so both sides are witnessed.
     values = [
-        v if isinstance(v.term, Const) or not v.is_float else _ranged(context, context.stored(v)[0])
+        v if isinstance(v.term, Const) or not v.is_float else ranged(context, context.stored(v)[0])
         for v in values
     ]
-    return Value(alu(op, *aligned(context, values)[0], result=Type.u8), BOOL, 0, 1)
+    (a, b), fraction = aligned(context, values)
+    formats = {v.fraction for v in values if v.is_fixed and not isinstance(v.term, Const)}
+    sources = len(formats) > 1 or any(isinstance(v.term, Const) for v in values)
+    if sources and any(own > fraction for own in filter(None, formats)):
+        # One side was rounded twice, so equal numbers may be a step apart.
+        gap = alu("sub", b, a)
+        op, (a, b) = (
+            "less",
+            (const(1), gap) if op == "less" else (alu("max", gap, alu("sub", a, b)), const(2)),
+        )
+    return Value(alu(op, a, b, result=Type.u8), BOOL, 0, 1)
 
 
 def select(context: Context, condition: Number, then: Number, otherwise: Number) -> Value:
@@ -263,7 +295,7 @@ def apply(context: Context, function: Function, value: Value, name: str = "") ->
     """Any function that is smooth away from 0."""
     if table := tabulate(context, function, (value,)):
         return table
-    value = context.fixed(fusable(context, value)[0])
+    value = context.fine(fusable(context, value)[0])
     fraction = value.fraction or 0
     small = 2.0 ** np.arange(-fraction, 31 - fraction, 0.25)
     inputs = np.concatenate([np.linspace(value.low, value.high, 4097), small, -small, [0]])
@@ -277,6 +309,16 @@ def apply(context: Context, function: Function, value: Value, name: str = "") ->
     curve = fit_curve(function, value.low, value.high, fraction, result_fraction)
     term = alu("curve", value.term, table=curve.table, bits=curve.bits, shift=curve.shift)
     return fixed_value(term, result_fraction, low, high)
+
+
+def exponential(context: Context, value: Value, name: str = "") -> Value:
+    """A curve's segments widen away from 0, so a large exponent is first moved there."""
+    value = ranged(context, value)
+    top = min(value.high, log(context.ranges.largest(name, infer=True)[0]))
+    if as_table(context, value) or not _LARGEST_EXPONENT < top < inf:
+        return apply(context, np.exp, value, name)
+    lowered = clip(context, subtract(context, value, float(round(top))), -inf, top - round(top))
+    return multiply(context, apply(context, np.exp, lowered), exp(round(top)))
 
 
 def quantize(context: Context, value: Value, scale: Array, zero: Array) -> Value:

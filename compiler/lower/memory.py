@@ -1,6 +1,6 @@
 """Puts lazy terms in memory, and gathers the nests that this takes into regions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from ...isa.program import MAX_TENSOR_ELEMENTS
@@ -12,7 +12,7 @@ from .terms import Const, Load, Term, load
 from .values import Value
 from .views import Buffer, Shape, View, dense_strides
 
-# How far a region may be from ONNX Runtime before its last rounding, as a part of full scale.
+# What the manifest says of a region's precision, as a part of full scale. Validation ignores it.
 ROUNDING_TOLERANCE, APPROXIMATION_TOLERANCE = 2.0**-17, 2.0**-14
 _APPROXIMATE = ("curve", "div", "sqrt")
 _SPELLING = ("QuantizeLinear", "DequantizeLinear")
@@ -25,8 +25,7 @@ def new_view(name: str, element: Type, shape: Shape, order: Sequence[int] | None
 
 
 class Memory:
-    def __init__(self, model: Graph, altered: Collection[str]) -> None:
-        self.altered = altered
+    def __init__(self, model: Graph) -> None:
         self.model = model  # as the user wrote it: regions begin and end at its tensors
         self.known: dict[Term, Load] = {}
         self.meanings: dict[Term, Value] = {}
@@ -37,12 +36,7 @@ class Memory:
 
     def note(self, value: Value) -> None:
         """Remembers which of the model's tensors a term is. Integers are the better witness."""
-        comparable = (
-            value.is_linear
-            and not value.ahead
-            and value.name in self.model.producers
-            and value.name not in self.altered
-        )
+        comparable = value.is_linear and not value.ahead and value.name in self.model.producers
         # ONNX Runtime takes no 4-bit array as an input.
         comparable &= value.name not in self.boundaries and not value.dtype.name.endswith("int4")
         if comparable and (value.term not in self.meanings or not value.is_float):
@@ -120,4 +114,6 @@ class Memory:
 
 
 def stored(value: Value, view: View) -> Stored:
-    return Stored(value.name, view, value.dtype, value.scale.item(), int(value.zero.item()))
+    return Stored(
+        value.name, view, value.dtype, value.scale.item(), int(value.zero.item()), value.sentinels
+    )

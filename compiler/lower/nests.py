@@ -131,6 +131,7 @@ class Stored:
     dtype: np.dtype[Any]
     scale: float = 1.0
     zero: int = 0
+    sentinels: tuple[tuple[float, float], ...] = ()  # a stand-in, and its true value
 
 
 @dataclass(frozen=True, eq=False)

@@ -181,8 +181,10 @@ def integer_bias(bias: Operand, scale: Array) -> Array | None:
     if isinstance(bias, Value):
         return None
     if isinstance(bias, QuantizedConstant):
-        if bias.integers.ndim == 1 and np.allclose(
-            bias.scale.ravel(), scale.ravel(), rtol=1e-6, atol=0
+        if (
+            bias.integers.ndim in (1, 2)
+            and bias.scale.size in (1, *bias.shape[-1:])
+            and np.allclose(bias.scale.ravel(), scale.ravel(), rtol=1e-6, atol=0)
         ):
             return bias.integers.astype(np.int64) - bias.zero
         bias = bias.real()
@@ -204,7 +206,9 @@ def accumulated(
         return Value(term, dtype, -reach, reach, loose=True)
 
     def by_channel(vector: Array) -> Array:
-        return vector.reshape(spread if vector.size > 1 else ())
+        return vector.reshape(
+            () if vector.size == 1 else spread if vector.ndim == 1 else vector.shape
+        )
 
     steps = np.zeros((), np.int64) if bias is None else integer_bias(bias, sums.scale)
     largest = float(

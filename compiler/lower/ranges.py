@@ -1,9 +1,10 @@
 """The ranges of float tensors, which set their fraction bits: from a .tranges file, or inferred."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from ...hwconfigs.files import PathLike, check_format, read_json
 from ...isa.types import Array
 from ..graph.evaluate import any_runner
 from ..graph.ir import Graph
-from ..graph.patterns import MASK_VALUE
+from ..graph.masks import sentinels_in
 
 FORMAT, VERSION = "npulab-tranges", 1
 Ranges = Mapping[str, tuple[float, float]]
+Sample = Mapping[str, Array]
 # Inputs differ from the samples that a range came from, and synthetic samples differ the most.
 GIVEN_HEADROOM, INFERRED_HEADROOM = 4, 16
+_SYNTHETIC_WIDENING = 256  # of what real samples show; any more would cost them their precision
+_LEAST_SCALED_SENTINEL = 2.0**12
 ASSUMED_LARGEST = 256.0  # for a model that is timed from its shapes alone
 
 
@@ -59,22 +63,32 @@ def finite_range(array: Array) -> tuple[float, float]:
     )
 
 
+def _largest(array: Array, below: float = inf) -> float:
+    largest = max(map(abs, finite_range(array)))
+    return largest if largest < below else _largest(array[abs(array) < below])
+
+
 class RangeBook:
     """Runs the model for a range only when one is asked for that was not given."""
 
     def __init__(
-        self,
-        graph: Graph,
-        given: Ranges,
-        samples: Sequence[Mapping[str, Array]],
-        masked: Collection[str],
+        self, graph: Graph, given: Ranges, samples: Sequence[Sample], synthetic: Sample | None
     ) -> None:
-        self.graph, self.given, self.samples = graph, given, samples
-        self.masked = masked
+        self.graph, self.given, self.samples, self.synthetic = graph, given, samples, synthetic
+        self._made_up: dict[str, tuple[str, float]] = {}
+        self._octaves: dict[str, set[int]] = defaultdict(set)  # of tensors that may hold sentinels
+
+    def _runs(self, names: list[str], samples: Iterable[Sample]) -> Iterator[Sample]:
+        session = any_runner(self.graph, [name for name in names if name in self.graph.producers])
+        return ({**sample, **session(sample)} for sample in samples)
+
+    @cached_property
+    def _all_samples(self) -> list[Sample]:
+        return [*self.samples, *([] if self.synthetic is None else [self.synthetic])]
 
     @cached_property
     def inferred(self) -> dict[str, float]:
-        if not self.samples:
+        if not self._all_samples:
             return {}
         # ONNX Runtime cannot hand out 4-bit tensors, and a quantizer's range is known anyway.
         names = [
@@ -82,25 +96,58 @@ class RangeBook:
             for n, node in self.graph.producers.items()
             if n in self.graph.varying and node.op != "QuantizeLinear"
         ]
-        session = any_runner(self.graph, names)
         largest: dict[str, float] = {}
-        for sample in self.samples:
-            for name, array in {**sample, **session(sample)}.items():
-                largest[name] = max(largest.get(name, 0), *map(abs, finite_range(array)))
+        for number, values in enumerate(self._runs(names, self._all_samples)):
+            for name, array in values.items():
+                seen, found = largest.get(name, 0), _largest(array)
+                if seen and number == len(self.samples):
+                    found = min(found, _SYNTHETIC_WIDENING * seen)
+                largest[name] = max(seen, found)
+                if found >= _LEAST_SCALED_SENTINEL:
+                    exponents = np.frexp(array[np.isfinite(array) & (array != 0)])[1]
+                    self._octaves[name].update(np.unique(exponents).tolist())
         return largest
+
+    def note_part(self, name: str, whole: str = "", below: float = 0) -> str:
+        """A tensor that lowering made up: the values of `whole` that are `below` its sentinels, if any."""
+        self._made_up[name] = whole, below
+        return name
+
+    def _largest_below(self, name: str, below: float) -> float:
+        if not self.inferred.get(name) or self.inferred[name] < below:
+            return self.inferred.get(name) or inf
+        return max((2.0**n for n in self._octaves[name] if 2.0**n <= below), default=inf)
 
     def largest(self, name: str, infer: bool) -> tuple[float, str]:
         """A bound on a tensor's magnitude, and where it comes from."""
-        if name in self.masked:
-            # Samples may hide nothing, and a given range is that of the mask before it was softened.
-            return -3 * MASK_VALUE, "mask"
         if name in self.given:
             is_input = any(port.name == name for port in self.graph.inputs)
             return max(map(abs, self.given[name])) * (
                 1 if is_input else GIVEN_HEADROOM
             ) or 1.0, "given"
-        if not infer or not name:
-            return float("inf"), "derived"
+        whole, below = self._made_up.get(name, (name, 0))
+        if not infer or not whole:
+            return inf, "derived"
+        if below:
+            return self._largest_below(whole, below) * INFERRED_HEADROOM, "inferred"
         if name in self.inferred:
             return (self.inferred[name] or 1.0) * INFERRED_HEADROOM, "inferred"
         return ASSUMED_LARGEST, "assumed"
+
+    def largest_ordinary(self, name: str) -> float:
+        """A bound on an input, without its sentinels."""
+        given = [np.array(self.given[name])] if name in self.given else []
+        arrays = [sample[name] for sample in self.samples] + given
+        sizes = (
+            _largest(array, min(map(abs, sentinels_in(array, alone=True)), default=inf))
+            for array in arrays
+        )
+        return (max(sizes, default=0) or 1.0) * INFERRED_HEADROOM
+
+    def largest_inverse(self, name: str) -> float:
+        """A bound on one over a tensor."""
+        if not self._all_samples:
+            return ASSUMED_LARGEST
+        with np.errstate(divide="ignore"):
+            sizes = [_largest(1 / run[name]) for run in self._runs([name], self._all_samples)]
+        return (max(sizes) or 1.0) * INFERRED_HEADROOM

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...isa.program import FixedPoint
 from ...isa.types import Array, Type, scale_word
 from ..graph.ir import Graph, Node, is_float
+from ..graph.masks import Masks
 from .fuse import Unsupported, require
 from .memory import Memory
 from .ranges import RangeBook
@@ -17,6 +18,10 @@ from .terms import Term, alu, const, load, lookup
 from .values import FLOAT, Operand, QuantizedConstant, Value, element_of, fraction_bits
 from .views import View
 
+if TYPE_CHECKING:
+    from .masked import Masked
+
+_SPARE_BITS = 12  # fewer unused bits are not worth an instruction
 Lowering = Callable[["Site"], Operand | Sequence[Operand]]
 
 
@@ -53,9 +58,9 @@ def constant_value(array: Array) -> Value:
             )
         low, high = float(array.min(initial=0)), float(array.max(initial=0))
         fraction = fraction_bits(max(-low, high))
-        integers = np.rint(array.astype(np.float64) * 2.0**fraction)
+        steps = array.astype(np.float64) * 2.0**fraction
         return fixed_value(
-            const(integers, Type.i32),
+            replace(const(np.rint(steps), Type.i32), real=array, unit=2.0**fraction),
             fraction,
             float(array.min(initial=high)),
             float(array.max(initial=low)),
@@ -78,7 +83,10 @@ class Context:
     graph: Graph
     memory: Memory
     ranges: RangeBook
+    masks: Masks
     operands: dict[str, Operand] = field(default_factory=dict)
+    masked: dict[str, "Masked"] = field(default_factory=dict)  # the tensors that hold sentinels
+    undefined: dict[str, Value | Array] = field(default_factory=dict)  # where a tensor is NaN
     fixed_point: dict[str, FixedPoint] = field(default_factory=dict)
 
     def narrow(self, name: str, low: float, high: float, loose: bool) -> tuple[float, float]:
@@ -87,7 +95,7 @@ class Context:
         if bound >= max(abs(low), abs(high)):
             source = "derived"
         low, high = min(max(low, -bound), bound), max(min(high, bound), -bound)
-        if name:
+        if name in self.graph.varying or name in self.graph.output_names:
             largest = max(abs(low), abs(high))
             self.fixed_point[name] = FixedPoint(
                 name=name, largest=largest, fraction_bits=fraction_bits(largest), source=source
@@ -125,6 +133,12 @@ class Context:
         if value.is_float and not value.ahead:
             self.memory.note(result)
         return result
+
+    def fine(self, value: Value) -> Value:
+        """As `fixed`, and with the bits that a whole number lacks, for a result that is not whole."""
+        value = self.fixed(value)
+        most = fraction_bits(value.largest)
+        return self.fixed(value, most) if most > (value.fraction or 0) + _SPARE_BITS else value
 
     def stored(self, value: Value, order: Sequence[int] | None = None) -> tuple[Value, View]:
         """A value whose integers are in memory, and all read alike."""
@@ -191,3 +205,10 @@ class Site:
     def axis(self, axis: int, rank: int) -> int:
         self.require(-rank <= axis < rank, f"axis {axis} is outside a tensor of rank {rank}")
         return axis % rank
+
+    def row_axes(self, rank: int) -> list[int]:
+        """What Softmax and its like run along: one axis, or before opset 13, all from there on."""
+        if spelled := self.attribute("axes"):
+            return [self.axis(axis, rank) for axis in spelled]
+        axis = self.axis(self.attribute("axis", -1 if self.opset >= 13 else 1), rank)
+        return [axis] if self.opset >= 13 else list(range(axis, rank))

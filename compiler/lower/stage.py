@@ -1,27 +1,39 @@
 """The lowering stage: walks the graph, and decides which tensors go to memory."""
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from math import inf, prod
+from math import copysign, inf, prod
 
 import numpy as np
 
 from ...hwconfigs.errors import NpulabError
+from ...isa.program import FixedPoint
 from ...isa.types import Type
 from ..graph.evaluate import evaluate_node, shape_of
 from ..graph.ir import MICROSOFT, SHAPE_OPS, Graph, Node, Port, is_float
+from ..graph.masks import Masks, sentinels_in
 from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
-from . import operators  # noqa: F401  (they register themselves)
+from . import masked, operators  # noqa: F401  (operators register themselves)
 from .fuse import Unsupported
+from .mask_rules import lower_masked
 from .memory import Memory, new_view, stored
 from .nests import Lowered, Stored
 from .operators.quantization import quantizer_of
 from .ranges import RangeBook
 from .site import OPERATORS, Context, Site, constant_value, fixed_value
 from .terms import Load, load
-from .values import Operand, QuantizedConstant, Value, element_of, fraction_bits, integer_range
+from .values import (
+    FLOAT,
+    Operand,
+    QuantizedConstant,
+    Value,
+    element_of,
+    fraction_bits,
+    integer_range,
+)
+from .views import View
 
 _LONGEST_DETOUR = 16  # nodes between a fork and its join that may share one nest
 _WINDOWS = ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool")
@@ -68,6 +80,23 @@ def _wanted_order(graph: Graph, value: Value) -> list[int] | None:
     return None
 
 
+def _masked_input(context: Context, port: Port, view: View, sentinels: list[float]) -> Stored:
+    """The host saturates a sentinel, so the ends of the format stand in for it."""
+    reach = context.ranges.largest_ordinary(port.name)
+    fraction = fraction_bits(2 * reach)
+    end = 2.0 ** (31 - fraction)
+    stand_ins = {true: copysign(end, true) for true in sentinels}
+    value = fixed_value(load(view), fraction, -end, end, False)
+    context.masked[port.name] = masked.decoded(
+        context, masked.Code(value, stand_ins, reach), keep=False
+    )
+    context.fixed_point[port.name] = FixedPoint(
+        name=port.name, largest=reach, fraction_bits=fraction, source="mask"
+    )
+    pairs = tuple((near, true) for true, near in stand_ins.items())
+    return stored(replace(value, name=port.name, dtype=port.dtype or FLOAT, sentinels=pairs), view)
+
+
 def _input(context: Context, port: Port) -> Stored:
     assert port.dtype is not None and port.shape is not None
     view = new_view(port.name, element_of(port.dtype), port.shape)
@@ -75,6 +104,8 @@ def _input(context: Context, port: Port) -> Stored:
     if not is_float(port.dtype):
         loose = view.buffer.type is Type.i32
         value = Value(load(view), port.dtype, *integer_range(port.dtype), loose=loose)
+    elif sentinels := context.masks.inputs.get(port.name):
+        return _masked_input(context, port, view, sentinels)
     else:
         low, high = -inf, inf
         if quantizer := quantizer_of(context, port.name):
@@ -87,13 +118,15 @@ def _input(context: Context, port: Port) -> Stored:
         value = fixed_value(load(view), fraction_bits(max(-low, high)), low, high, not quantizer)
     value = replace(value, name=port.name, dtype=port.dtype)
     context.operands[port.name] = value
+    if port.name in context.masks.switch_inputs:
+        context.fixed_point[port.name] = FixedPoint(
+            name=port.name, largest=1, fraction_bits=value.fraction or 0, source="switch"
+        )
     return stored(value, view)
 
 
-def _results(context: Context, node: Node) -> Sequence[Operand]:
-    operands = {name: context.operands[name] for name in node.reads}
-    if node.op in SHAPE_OPS:
-        return [shape_of(node, operands[node.inputs[0]].shape)]
+def _plain_results(context: Context, node: Node) -> Sequence[Operand]:
+    operands = {name: context.operands[name] for name in node.reads if name in context.operands}
     operator = OPERATORS.get(_key(node))
     constant = not any(isinstance(operand, Value) for operand in operands.values())
     quantized = any(isinstance(operand, QuantizedConstant) for operand in operands.values())
@@ -106,11 +139,18 @@ def _results(context: Context, node: Node) -> Sequence[Operand]:
         return [results.get(name, np.zeros(0)) for name in node.outputs]
     if operator is None:
         raise Unsupported(why_unknown(node))
-    try:
-        lowered = operator.lower(Site(context, node))
-    except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
-        raise Unsupported(f"its inputs and attributes do not fit together ({error})") from error
+    lowered = operator.lower(Site(context, node))
     return lowered if isinstance(lowered, list | tuple) else [lowered]  # type: ignore[list-item]
+
+
+def _results(context: Context, node: Node) -> Sequence[Operand | masked.Masked]:
+    if node.op in SHAPE_OPS:
+        source = context.masked.get(node.inputs[0]) or context.operands[node.inputs[0]]
+        return [shape_of(node, source.shape)]
+    try:
+        return lower_masked(context, node, _is_elementwise(node), _plain_results)
+    except (ValueError, IndexError, TypeError, ArithmeticError) as error:
+        raise Unsupported(f"its inputs and attributes do not fit together ({error})") from error
 
 
 def why_unknown(node: Node) -> str:
@@ -134,7 +174,10 @@ def _lower_node(context: Context, node: Node, fusion: bool) -> None:
                 not Site(context, node).wants(index), f"its output {index} is not supported"
             )
             continue
-        result = results[index]
+        result, readers = results[index], len(_readers(graph, name))
+        if isinstance(result, masked.Masked):
+            context.masked[name] = masked.in_memory(context, result) if readers > 1 else result
+            continue
         context.operands[name] = result = (
             replace(result, name=name) if isinstance(result, Value) else result
         )
@@ -148,7 +191,6 @@ def _lower_node(context: Context, node: Node, fusion: bool) -> None:
             and memory.meanings.get(result.term) is result
         ):
             memory.close(result, view)
-        readers = len(_readers(graph, name))
         forks = (readers > 1 and not _rejoins(graph, name)) or (
             readers and name in graph.output_names
         )
@@ -158,7 +200,11 @@ def _lower_node(context: Context, node: Node, fusion: bool) -> None:
 
 
 def _output(context: Context, name: str) -> Stored:
-    operand, memory = context.operands[name], context.memory
+    operand = context.operands.get(name)
+    if isinstance(operand, np.ndarray) and (sentinels := sentinels_in(operand)):
+        context.masked[name] = masked.from_constant(operand, sentinels)
+    if operand is None or name in context.masked:
+        return _masked_output(context, name)
     if not isinstance(operand, Value):
         operand = constant_value(
             operand.real() if isinstance(operand, QuantizedConstant) else operand
@@ -168,6 +214,21 @@ def _output(context: Context, name: str) -> Stored:
         value = context.fixed(value)
         context.narrow(name, value.low, value.high, False)
         context.fixed_point[name].fraction_bits = value.fraction or 0
+    return _for_the_host(context.memory, value)
+
+
+def _masked_output(context: Context, name: str) -> Stored:
+    dtype = next(port.dtype for port in context.graph.outputs if port.name == name) or FLOAT
+    value = replace(masked.for_the_host(context, context.masked[name]), name=name, dtype=dtype)
+    context.fixed_point[name] = FixedPoint(
+        name=name, largest=value.largest, fraction_bits=value.fraction or 0, source="mask"
+    )
+    context.memory.meanings.pop(value.term, None)
+    return _for_the_host(context.memory, value)
+
+
+def _for_the_host(memory: Memory, value: Value) -> Stored:
+    name = value.name
     memory.note(value)
     view = memory.view_of(value.term)
     if view is None or not view.is_whole_buffer or view.buffer.external:
@@ -205,15 +266,14 @@ def unknown_nodes(graph: Graph) -> dict[Node, str]:
     return {node: why_unknown(node) for node in varying if not is_supported(node)}
 
 
-def lower(
-    graph: Graph, model: Graph, ranges: RangeBook, altered: Collection[str], fusion: bool
-) -> Lowered:
-    """Lowers the canonical `graph`. Regions end at tensors of `model`, but never at the `altered` ones."""
-    context = Context(graph, Memory(model, altered), ranges, dict(graph.constants))
+def lower(graph: Graph, model: Graph, ranges: RangeBook, masks: Masks, fusion: bool) -> Lowered:
+    """Lowers the canonical `graph`. Regions end at tensors of `model`."""
+    context = Context(graph, Memory(model), ranges, masks, dict(graph.constants))
     problems = unknown_nodes(graph)
     inputs = tuple(_input(context, port) for port in graph.inputs)
     for node in graph.nodes:
-        if node not in problems and all(name in context.operands for name in node.reads):
+        is_ready = all(name in context.operands or name in context.masked for name in node.reads)
+        if node not in problems and is_ready:
             try:
                 _lower_node(context, node, fusion)
             except Unsupported as problem:

@@ -48,6 +48,13 @@ class Load(Term):
 @dataclass(frozen=True, eq=False)
 class Const(Term):
     array: Array
+    # The floats that were rounded to it, times `unit`. Another format starts from those again.
+    real: Array | None = None
+    unit: float = 1.0
+
+    @property
+    def unrounded(self) -> Array:
+        return self.array if self.real is None else self.real.astype(np.float64) * self.unit
 
 
 @dataclass(frozen=True, eq=False)

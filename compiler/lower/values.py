@@ -46,6 +46,7 @@ class Value:
     exact: bool = False  # an accumulator that ONNX Runtime's integer kernels also hold
     ahead: bool = False  # already quantized for a later node, so not yet the model's tensor
     name: str = ""
+    sentinels: tuple[tuple[float, float], ...] = ()  # at the host: a stand-in, and its true value
 
     @property
     def shape(self) -> Shape:

@@ -10,12 +10,14 @@ from ...isa.types import Array
 from ..graph.evaluate import Session
 from ..graph.ir import Graph, Node
 from ..lower.ranges import Ranges, finite_range
+from ..lower.values import integer_range
 from . import scales
 from .config import QuantConfig
 from .qdq import weight_rows
 from .record import Layer, Record
 from .scales import Distribution, Quantizer
 from .selection import select, weighted_layers
+from .unlike import beyond_any_scale, unlike_joins
 
 Sample = Mapping[str, Array]
 
@@ -24,6 +26,7 @@ class Calibration(NamedTuple):
     record: Record
     ranges: Ranges
     samples: int
+    spared: list[str]  # tensors that the settings would have destroyed, and that are left wider
 
 
 def _layer(graph: Graph, node: Node, data: Quantizer, config: QuantConfig) -> Layer:
@@ -45,6 +48,17 @@ def _layer(graph: Graph, node: Node, data: Quantizer, config: QuantConfig) -> La
     )
 
 
+def _as_sixteen_bits(config: QuantConfig) -> QuantConfig:
+    wider = "int16" if config.activations.startswith("int") else "uint16"
+    return config.model_copy(update={"activations": wider, "calibration": "minmax"})
+
+
+def _range_of(array: Array, is_input: bool) -> tuple[float, float]:
+    low, high = finite_range(array)
+    # An input's range is all that tells the compiler that it is a mask.
+    return (float(np.finfo(np.float32).min) if is_input and np.isneginf(array).any() else low), high
+
+
 def calibrate(
     graph: Graph, samples: Iterable[Sample], config: QuantConfig, strict: bool = True
 ) -> Calibration:
@@ -52,26 +66,38 @@ def calibrate(
     session = Session(
         graph, [name for name in graph.producers if name in graph.varying] or graph.output_names
     )
-    floats = [
-        port.name for port in graph.inputs if port.dtype == np.float32
-    ] + session.float_outputs()
-    layers, tensors, same_as = select(graph, config, set(floats))
-    clipped = set(tensors) - set(same_as) if config.calibration != "minmax" else set()
+    floats = [port.name for port in graph.inputs if port.dtype == np.float32]
+    floats += session.float_outputs()
+    usual = select(graph, config, set(floats))
+    clipped = set(usual.tensors) - set(usual.same_as) if config.calibration != "minmax" else set()
     seen, count = {name: Distribution(name in clipped) for name in floats}, 0
+    first, checked, not_finite = list[Sample](), set(usual.tensors), dict[str, int]()
     for count, sample in enumerate(samples, 1):
-        values = {**sample, **session(sample)}
+        values, first = {**sample, **session(sample)}, first or [sample]
         for name, distribution in seen.items():
-            if strict and name in clipped.union(tensors) and not np.isfinite(values[name]).all():
-                raise NpulabError(
-                    f"{graph.name}: tensor '{name}' holds NaN or infinity for calibration sample {count}. Check that sample and its preprocessing."
-                )
-            distribution.add(values[name], *finite_range(values[name]))
+            array = values[name]
+            if name in checked and not np.isfinite(array).all():
+                not_finite.setdefault(name, count)
+                array = array[np.isfinite(array)]
+            distribution.add(array, *_range_of(values[name], name in sample))
     if not count:
         raise NpulabError("there are no calibration samples. Give at least one.")
+    ranges = {name: (d.low, d.high) for name, d in seen.items()}
+
+    least, most = integer_range(scales.dtype_of(config.activations))
+    in_float = beyond_any_scale(graph, first, ranges) | unlike_joins(graph, ranges, 2**16 - 1)
+    wide = unlike_joins(graph, ranges, most - least) - in_float
+    layers, tensors, same_as = select(graph, config, set(floats) - in_float, wide)
+    for name in (name for name in not_finite if strict and name in tensors):
+        raise NpulabError(
+            f"{graph.name}: tensor '{name}' holds NaN or infinity for calibration sample {not_finite[name]}. Check that sample and its preprocessing."
+        )
     # What an output's largest values are is usually the very answer.
     answers = {same_as.get(name, name) for name in graph.output_names}
     chosen = {
-        name: scales.for_activation(seen[name], config, name not in answers)
+        name: scales.for_activation(
+            seen[name], _as_sixteen_bits(config) if name in wide else config, name not in answers
+        )
         for name in tensors
         if name not in same_as
     }
@@ -85,4 +111,5 @@ def calibrate(
     record.float_layers = [
         node.name for node in weighted_layers(graph) if node.name not in record.layers
     ]
-    return Calibration(record, {name: (d.low, d.high) for name, d in seen.items()}, count)
+    spared = [name for name in usual.tensors if name in in_float or name in wide]
+    return Calibration(record, ranges, count, spared)

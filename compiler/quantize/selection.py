@@ -8,8 +8,8 @@ from ..graph.ir import Graph, Node, is_float
 from .config import QuantConfig
 
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_MIXING = ("Add", "Sub", "Mul", "Sum", "Max", "Min")
-_SPATIAL = ("AveragePool", "GlobalAveragePool", "Concat", "Resize", "Upsample")
+MIXING = ("Add", "Sub", "Mul", "Sum", "Max", "Min")
+SPATIAL = ("AveragePool", "GlobalAveragePool", "Concat", "Resize", "Upsample")
 # Their output keeps their input's scale, as they compute no new values.
 MOVING = (
     "MaxPool", "GlobalMaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice",
@@ -79,8 +79,10 @@ def _after_fused(graph: Graph, name: str) -> str:
     return name
 
 
-def select(graph: Graph, config: QuantConfig, floats: Collection[str]) -> Selection:
-    """`floats` are the float tensors that depend on the inputs' values."""
+def select(
+    graph: Graph, config: QuantConfig, floats: Collection[str], apart: Collection[str] = ()
+) -> Selection:
+    """`floats` may be quantized. Those that are `apart` are only where a product reads them."""
     names, ops = {n.name for n in graph.nodes}, {n.op.lower() for n in graph.nodes}
     for name in config.exclude_nodes:
         if name not in names:
@@ -97,26 +99,29 @@ def select(graph: Graph, config: QuantConfig, floats: Collection[str]) -> Select
         config.target == "auto" and is_transformer(graph)
     )
     chosen: dict[str, None] = {}
+    multiplied = {name for node in nodes if node.op in WEIGHTED for name in node.inputs[:2]}
     same_as: dict[str, str] = {}
     for node in nodes:
         inputs = [name for name in node.inputs if name in floats]
-        mixes = node.op in _MIXING and len(inputs) > 1
+        mixes = node.op in MIXING and len(inputs) > 1
         if node.op in WEIGHTED:
             chosen |= dict.fromkeys(name for name in node.inputs[:2] if name in floats)
         if only_products or not inputs:
             continue
-        if mixes or node.op in _SPATIAL:
+        if mixes or node.op in SPATIAL:
             chosen |= dict.fromkeys(inputs if node.op == "Concat" or mixes else inputs[:1])
-        if mixes or node.op in (*WEIGHTED, *_SPATIAL):
+        if mixes or node.op in (*WEIGHTED, *SPATIAL):
             chosen[_after_fused(graph, node.outputs[0])] = None
     for node in nodes:
         moves = node.op in MOVING or (
             node.op in ("Resize", "Upsample")
             and node.attributes.get("mode", "nearest") == "nearest"
         )
-        if moves and node.inputs[0] in chosen and not only_products:
+        if moves and node.inputs[0] in chosen and node.inputs[0] not in apart and not only_products:
             for name in (name for name in node.outputs if name in floats):
                 chosen[name], same_as[name] = None, same_as.get(node.inputs[0], node.inputs[0])
     kept = set(nodes)
     layers = [node for node in weighted_layers(graph) if node in kept and node.inputs[0] in floats]
-    return Selection(layers, [name for name in chosen if name in floats], same_as)
+    tensors = [n for n in chosen if n in floats and (n not in apart or n in multiplied)]
+    shared = {name: source for name, source in same_as.items() if source in tensors}
+    return Selection(layers, tensors, shared)

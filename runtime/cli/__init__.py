@@ -2,13 +2,16 @@
 
 import gc
 import logging
-import os
 import sys
+from contextlib import redirect_stdout
+from typing import TextIO, cast
 
 import typer
 
 from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.guard import guarding
 from . import debugging, hardware, models, options, running, sweeping
+from .streams import CheckedOutput
 
 app = typer.Typer(
     help="Compile ONNX models for a configurable NPU, simulate them cycle by cycle, and validate them.",
@@ -38,8 +41,13 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="replace")
     options.ARGUMENTS[:] = sys.argv[1:] if arguments is None else arguments
+    output = CheckedOutput(sys.stdout)
     try:
-        app(options.ARGUMENTS, prog_name="npulab")
+        with guarding(), redirect_stdout(cast(TextIO, output) if sys.stdout else None):
+            try:
+                app(options.ARGUMENTS, prog_name="npulab")
+            finally:
+                print(end="", flush=True)
     except NpulabError as error:
         text = "".join(c if c.isprintable() or c == "\n" else "?" for c in str(error))
         print("error: " + text.replace("\n", "\n       "), file=sys.stderr)
@@ -50,7 +58,5 @@ def main(arguments: list[str] | None = None) -> None:
             file=sys.stderr,
         )
         sys.exit(NpulabError.exit_status)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
         gc.freeze()  # or exiting would spend a third of a second on collecting

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.guard import note_input
 from . import options as shared
 
 if TYPE_CHECKING:
@@ -16,8 +17,8 @@ def open_job(model: str, hw: str | None, settings: list[str] | None, **choices: 
     from ...isa.program import load_program
     from ..sources import is_program_folder
 
-    if is_program_folder(Path(model, "program")):  # what `run --out` wrote
-        model = str(Path(model, "program"))
+    if is_program_folder(Path(model, "program")) and not Path(model, "program.s").exists():
+        model = str(Path(model, "program"))  # what `run --out` wrote
     machine = shared.hardware(
         hw, settings, load_program(model).manifest.hw if is_program_folder(model) else None
     )
@@ -39,6 +40,7 @@ def read_inputs(items: list[str] | None, job: "Job") -> dict[str, Any] | None:
             "" if Path(item).exists() else item.rpartition("=")[0],
         )
         path = item[len(name) + 1 :] if name else item
+        note_input(path)
         found: dict[str, Any] = {"": Path(path)} if is_image(path) else read_arrays(path)
         if name in found:
             found = {name: found[name]}

@@ -70,6 +70,7 @@ def quantize(
     """Quantize a float model."""
     from ...compiler.quantize.config import QuantConfig
     from ...hwconfigs.units import format_size
+    from ...isa.syntax import plain_text
 
     given = {
         "target": target, "form": form, "calibration": calibration, "percentile": percentile,
@@ -98,17 +99,18 @@ def quantize(
         **choices,
     )
     if json:
-        shared.print_json(
-            {
-                key: str(value) if isinstance(value, Path) else value
-                for key, value in vars(result).items()
-            }
-        )
+        paths = {k: str(v) for k, v in vars(result).items() if isinstance(v, Path)}
+        outputs_kept = [lost.model_dump() for lost in result.outputs]
+        shared.print_json({**vars(result), **paths, "outputs": outputs_kept})
         return
     sizes = f"{format_size(result.float_bytes)} to {format_size(result.quantized_bytes)}"
     print(
         f"{sizes} ({result.float_bytes / result.quantized_bytes:.2f}x), calibrated on {result.samples} samples"
     )
+    for lost in result.outputs:
+        print(
+            f"{plain_text(lost.name)}: cosine {lost.cosine:.5f}, SNR {lost.snr_db:.1f} dB against the float model"
+        )
     print(
         *(
             f"wrote {path}"

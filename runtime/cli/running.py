@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.guard import Guard, note_input, same_file
 from . import options as shared
 from .jobs import (
     DumpIr,
@@ -33,7 +34,7 @@ def _write_views(
     critical_path: Path | None,
     l2m_map: Path | None,
 ) -> None:
-    from ...hwconfigs.files import write_file
+    from ...hwconfigs.writing import write_file
     from ..debug import views
     from ..report.table import as_text
 
@@ -45,6 +46,22 @@ def _write_views(
         write_file(critical_path, as_text(views.critical_path(job.simulator)) + "\n")
     if l2m_map:
         views.draw_l2m_map(job.simulator, job.report, l2m_map)
+
+
+def _check_targets(out: Path | None, files: list[Path | None], technology: Path | None) -> None:
+    """Refuses before the run, and before anything is written."""
+    from ..run_folder import check_run_folder
+
+    if technology:
+        note_input(technology)
+    if out:
+        check_run_folder(out)
+    guard, targets = Guard(), [file for file in files if file]
+    for number, target in enumerate(targets):
+        guard.check(target)
+        is_plain = target.is_file() or not target.exists()
+        if is_plain and any(same_file(target, earlier) for earlier in targets[:number]):
+            raise NpulabError(f"{target}: is named for two outputs. Give each a file of its own.")
 
 
 def run(
@@ -134,6 +151,8 @@ def run(
         **shared.graph_choices(shape, dim, outputs),
     )
     given = read_inputs(inputs, job)
+    job.compile(given)
+    _check_targets(out, [*(report or ()), trace, listing, critical_path, l2m_map], technology)
     if validate or against:
         job.validate(given, against=against)
     else:
@@ -190,6 +209,7 @@ def compile_(
     no_fusion: NoFusion = False,
 ) -> None:
     """Compile a model into a folder that runs without it."""
+    from ..run_folder import save_compiled
     from ..sources import is_program_folder
 
     if is_program_folder(model):
@@ -202,7 +222,7 @@ def compile_(
         model, hw, settings, ranges=ranges, **choices, **shared.graph_choices(shape, dim, outputs)
     )
     program = job.compile()
-    program.save(out)
+    save_compiled(program, out)
     if dump_ir:
         from ..debug.dumps import dump_stages
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...compiler.schedule.plan import schedule
-from ...hwconfigs.files import replacing
-from ..saving import stage_model, with_typed_outputs
+from ...hwconfigs.guard import Content
+from ...hwconfigs.writing import replacing
 from ..tensors import file_names
 
 if TYPE_CHECKING:
@@ -22,22 +22,22 @@ def dump_stages(job: "Job", folder: Path) -> None:
         "3-lowered": prepared.lowered,
         "4-plan": schedule(prepared.lowered, job.hw, options),
     }
-    with replacing() as staged:
+    with replacing() as drafts:
         for name, stage in stages.items():
-            staged.write(folder / f"{name}.txt", str(stage))
-        staged.write(folder / "5-program.s", job.program.text)
+            drafts.write(folder / f"{name}.txt", str(stage))
+        drafts.write(folder / "5-program.s", job.program.text)
 
 
 def dump_tensors(tensors: dict[str, np.ndarray], folder: Path) -> None:
-    with replacing() as staged:
+    with replacing() as drafts:
         for name, stem in file_names(list(tensors)).items():
-            np.save(staged.path(folder / f"{stem}.npy"), tensors[name])
+            np.save(drafts.path(folder / f"{stem}.npy"), tensors[name])
 
 
 def dump_failure(job: "Job", folder: Path) -> None:
     """Writes the first region that failed validation as model.onnx and inputs.npz, if one did."""
     if not (failure := job.first_failure):
         return
-    with replacing() as staged:
-        stage_model(staged, with_typed_outputs(failure[0]), folder / "model.onnx", "region")
-        np.savez(staged.path(folder / "inputs.npz"), allow_pickle=False, **failure[1])
+    with replacing() as drafts:
+        drafts.write(folder / "model.onnx", failure.model.SerializeToString(), Content.MODEL)
+        np.savez(drafts.path(folder / "inputs.npz"), allow_pickle=False, **failure.inputs)

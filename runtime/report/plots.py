@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...hwconfigs.errors import NpulabError
-from ...hwconfigs.files import write_file
+from ...hwconfigs.writing import write_file
 from ...isa.syntax import plain_text
 from ...isa.table import CYCLE_CLASSES, Engine
 from ...iss.simulator import Simulator

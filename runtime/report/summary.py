@@ -6,7 +6,7 @@ from typing import Any
 from ...hwconfigs.config import HEADLINE_KEYS, HWConfig
 from ...hwconfigs.units import format_size
 from ...isa.table import CYCLE_CLASSES
-from ..validation.results import TensorCheck
+from ..validation.results import TensorCheck, Validation
 from .model import Report
 from .table import Table, as_text, shown
 
@@ -139,7 +139,11 @@ def tables_of(report: Report) -> Iterator[Table]:
             "What doubling each resource would gain", ("doubled", "cycles", "speed-up"), list(rows)
         )
     if report.validation:
-        yield _checks("Validation: each region on the ISS's own inputs", report.validation.regions)
+        if changed := [c for c in report.validation.rewrites if c.status != "PASS"]:
+            yield _checks("Validation: what npulab's rewrites changed", changed)
+        yield _checks(
+            "Validation: each region, and the floats before it", report.validation.regions
+        )
         yield _checks("Validation: end to end, for drift only", report.validation.outputs)
     if report.saturated:
         yield Table("Saturated values", ("tensor", "count"), list(report.saturated.items()))
@@ -150,19 +154,40 @@ def tables_of(report: Report) -> Iterator[Table]:
             [(row["index"], row["label"], row["score"]) for row in report.top_labels],
         )
     verdict = [("validation", verdict_of(report))]
+    if report.validation and report.validation.cause:
+        verdict.append(("cause", report.validation.cause))
     yield Table("Summary", (), summary_rows(report) + verdict)
 
 
+def _distances(validation: Validation) -> Iterator[str]:
+    if drifts := validation.outputs:
+        worst = min(drifts, key=lambda check: (check.cosine, -check.max_abs_err))
+        yield (
+            f"end to end, cosine {worst.cosine:.6g} and an error of up to {worst.max_abs_err:.3g}"
+            if worst.mismatches
+            else "no drift end to end"
+        )
+    if losses := validation.quantizing:
+        least = min(losses, key=lambda loss: loss.cosine)
+        yield f"quantizing left cosine {least.cosine:.4g} and SNR {least.snr_db:.1f} dB"
+    if undefined := sum(check.undefined for check in validation.outputs):
+        yield f"{undefined:,} output value(s) are NaN in the model, and unchecked"
+    if validation.left_out:
+        yield f"cut before {', '.join(validation.left_out)}"
+
+
 def verdict_of(report: Report) -> str:
-    if not report.validation:
+    if not (validation := report.validation):
         return "not run"
-    checks = report.validation.regions
-    failed = [check.name for check in checks if check.status != "PASS"]
-    return (
-        f"FAILED in {len(failed)} of {len(checks)} regions, first '{failed[0]}'"
-        if failed
-        else f"PASSED, {len(checks)} of {len(checks)} regions"
-    )
+    count = len(validation.regions)
+    failed = [check.name for check in validation.regions if check.status == "FAIL"]
+    if validation.passed:
+        verdict = f"PASSED, {count} of {count} regions"
+    else:
+        verdict = "FAILED" + (
+            f" in {len(failed)} of {count} regions, first '{failed[0]}'" if failed else ""
+        )
+    return "; ".join([verdict, *_distances(validation)])
 
 
 def report_text(report: Report) -> str:

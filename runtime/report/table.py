@@ -85,7 +85,9 @@ def as_csv(table: Table) -> str:
         )
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [table.headers, *([inert(cell) for cell in row] for row in table.rows)]
-    )
+    for row in (table.headers, *([inert(cell) for cell in row] for row in table.rows)):
+        # The writer quotes only the line breaks that its own terminator has.
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\r\n").writerow(row)
+        text.write(line.getvalue().removesuffix("\r\n") + "\n")
     return text.getvalue()

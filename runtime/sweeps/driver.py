@@ -14,8 +14,9 @@ import numpy as np
 from ...compiler.graph.ir import SHAPES_ONLY, Graph, distinct
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
-from ...hwconfigs.files import PathLike, replacing
+from ...hwconfigs.files import PathLike
 from ...hwconfigs.technology import read_technology
+from ...hwconfigs.writing import replacing
 from ..job import Job
 from ..progress import progress_bar
 from ..report.model import FIGURES, Report
@@ -241,9 +242,9 @@ def sweep(
     ]
     result.rows = [row for rows in by_model for row in rows]
     _rank(result, by_model)
-    with replacing() as staged:
-        staged.write(out / "results.csv", as_csv(result.table()))
-        staged.write(out / "results.md", as_markdown(result.table()))
+    with replacing() as drafts:
+        drafts.write(out / "results.csv", as_csv(result.table()))
+        drafts.write(out / "results.md", as_markdown(result.table()))
     for name, stem in file_names(list(named)).items() if result.best is not None else ():
         job = state.job(name, result.best or {})
         if name not in state.shapes_only:
@@ -252,7 +253,7 @@ def sweep(
         job.what_if()
         job.write_report(out / "best" / stem / "report.html")
         result.best_reports[name] = job.report
-    with replacing() as staged:
-        staged.write(out / "sweep.json", json.dumps(result.content(), indent=1))
-        staged.write(out / "report.html", sweep_page(result))
+    with replacing() as drafts:
+        drafts.write(out / "sweep.json", json.dumps(result.content(), indent=1))
+        drafts.write(out / "report.html", sweep_page(result))
     return result

@@ -1,1 +1,1 @@
-"""Checks a run against ONNX Runtime, region by region and end to end."""
+"""Checks a run against the user's own file on ONNX Runtime. Nothing here imports the compiler."""

@@ -1,125 +1,258 @@
-"""Isolated: each region's nodes run on the ISS's own inputs to it. End to end: both run freely."""
+"""The whole validation of one run: every region, every island and every output."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from onnx import ModelProto, helper
 
-from ...compiler.graph.evaluate import Session
-from ...compiler.graph.ir import SHAPE_OPS, Graph, Port
 from ...hwconfigs.errors import NpulabError
-from ...isa.program import Manifest, Region, Tensor
 from ...isa.types import Array
-from ...iss.simulator import Run
-from ..tensors import from_device, shares, step_of
-from .reference import on_integer_kernels, region_graph, tie_variants
-from .results import TensorCheck, Validation, check_tensor, merged
-
-_FIXED_POINT_STEPS = (
-    512  # float32, in which the reference works, resolves 128 at the format's limit
-)
-_NARROW_FLOATS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
-
-
-def _allowance(tensor: Tensor, expected: Array, tolerance: float) -> tuple[float, float]:
-    """rtol, of the tensor's largest value, and the absolute tolerance that this comes to."""
-    if "float" not in tensor.dtype:
-        return 0.0, 0.0
-    rtol = max(tolerance, _NARROW_FLOATS.get(tensor.dtype, 0))
-    largest = float(abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0))
-    steps = _FIXED_POINT_STEPS * step_of(tensor) if tensor.fraction_bits is not None else 0
-    return rtol, rtol * largest + steps
+from ..metrics import loss
+from . import tolerances
+from .causes import Held, cause_of
+from .floats import fed, in_float32
+from .judge import Judge, Verdict
+from .network import Network
+from .reference import with_exact_kernels
+from .results import TensorCheck, Validation, measured, merged
+from .rewrites import check_rewrite
+from .sessions import PlainSession, Session, Tensors, run
+from .tolerances import Bounds
 
 
-def _outside(actual: Array, low: Array, high: Array, atol: float) -> Array:
-    """Where the model itself gives NaN or infinity, there is no right fixed-point value."""
-    if not atol:
-        return (actual < low) | (actual > high)
-    actual, low, high = (array.astype(np.float64) for array in (actual, low, high))
-    return (np.isfinite(low) & np.isfinite(high)) & ((actual < low - atol) | (actual > high + atol))
+class Models(NamedTuple):
+    """The user's file, and the steps from it to the model that the program claims to compute."""
+
+    original: Network
+    rewritten: Network | None = None  # with its functions inlined, or folded to be quantized
+    quantized: Network | None = None
+    path: str = ""  # of a file with external data, which ONNX Runtime then reads for itself
 
 
-def _shaped(model: Graph, tensor: Tensor, expected: Array) -> Array:
-    if list(expected.shape) != tensor.shape:
-        raise NpulabError(
-            f"{model.name}: ONNX Runtime gives '{tensor.name}' the shape {list(expected.shape)}, and the program {tensor.shape}."
-        )
-    return expected
+class Computed(NamedTuple):
+    region: str
+    tensor: str
+    copies: Sequence[Array]  # one for each core that has its own share of the batch
 
 
-def _check_region(
-    graph: Graph, region: Region, tensor: Tensor, actual: Array, known: Mapping[str, Array]
-) -> TensorCheck:
-    expected = _shaped(graph, tensor, Session(on_integer_kernels(graph))(known)[tensor.name])
-    rtol, atol = _allowance(tensor, expected, region.tolerance)
-    low = high = expected
-    over = _outside(actual, low, high, atol)
-    for variant in tie_variants(graph, known, region.tolerance) if over.any() else ():
-        low, high = np.minimum(low, variant), np.maximum(high, variant)
-        over = _outside(actual, low, high, atol)
-    return check_tensor(region.name, tensor, actual, expected, over, (rtol, atol), "FAIL")
+@dataclass
+class Evidence:
+    """What a run was given, and what it computed."""
+
+    inputs: Tensors
+    outputs: Tensors
+    regions: Sequence[Computed]
+    held: Mapping[str, Held]
+    shares: int = 1
+    problems: list[str] = field(default_factory=list)  # found without the reference
+
+
+class Failure(NamedTuple):
+    """A region's own nodes as a model, and inputs on which the program gets it wrong."""
+
+    model: ModelProto
+    inputs: dict[str, Array]
+
+
+def _share(array: Array, number: int, count: int, rank: int) -> Array:
+    if count == 1:
+        return array
+    part = np.array_split(array, count)[number]
+    return part if rank or part.size != 1 else part.reshape(())
 
 
 class Validator:
-    """Compares a finished run, which captured its regions' tensors, with the quantized model."""
+    def __init__(self, models: Models, evidence: Evidence, asked: Sequence[str] | None) -> None:
+        """`asked` are the outputs that the user cut the model at. None means that nobody knows."""
+        self.models, self.evidence = models, evidence
+        self.first_failure: Failure | None = None
+        ports = (*models.original.file.graph.input, *models.original.file.graph.output)
+        self.declared = {port.name: port.type.tensor_type for port in ports}
+        self.outputs = [name for name in evidence.outputs if name in models.original.names]
+        self.problems = [*evidence.problems, *self._missing_outputs(asked)]
 
-    def __init__(self, model: Graph, manifest: Manifest, run: Run) -> None:
-        self.model, self.manifest, self.run = model, manifest, run
-        self.first_failure: tuple[Graph, dict[str, Array]] | None = None
+    def _file_outputs(self) -> list[str]:
+        return [port.name for port in self.models.original.file.graph.output]
 
-    def validate(self, inputs: Mapping[str, Array]) -> Validation:
-        parts = {t.name: shares(inputs[t.name], self.manifest, t) for t in self.manifest.inputs}
-        found = [
-            self._replica(n, {name: part[n] for name, part in parts.items()})
-            for n in range(self.manifest.replicas)
-        ]
+    def _missing_outputs(self, asked: Sequence[str] | None) -> Iterator[str]:
+        original, given = self.models.original, self.evidence.outputs
+        computed = {entry.tensor for entry in self.evidence.regions}
+        if asked is None:  # a cut program leaves an output out altogether
+            wanted = [
+                n for n in self._file_outputs() if not original.consumers[n] and n in computed
+            ]
+        else:
+            wanted = [name for name in asked or self._file_outputs() if name in original.names]
+        for name in (name for name in wanted if name not in given):
+            yield f"the program lacks the model's output '{name}'. Compile it again."
+        if not given:
+            yield "the program has no outputs. Compile it again."
+        for name, array in given.items():
+            element = name in self.declared and self.declared[name].elem_type
+            if name not in original.names:
+                yield f"the model has no tensor '{name}', which the program gives."
+            elif element and (dtype := helper.tensor_dtype_to_np_dtype(element)) != array.dtype:
+                yield f"'{name}' is {array.dtype}, and the model declares {dtype}."
+
+    def _inputs(self, number: int) -> dict[str, Array]:
+        return {
+            name: _share(array, number, self.evidence.shares, self._declared_rank(name))
+            for name, array in self.evidence.inputs.items()
+        }
+
+    def _declared_rank(self, name: str) -> int:
+        port = self.declared.get(name)
+        return len(port.shape.dim) if port is not None and port.HasField("shape") else 1
+
+    def validate(self) -> Validation:
+        models, first = self.models, self._inputs(0)
+        source = models.quantized or models.rewritten or models.original
+        self.plain = in_float32(source, first, self.outputs)
+        computed = {entry.tensor: entry.copies[0] for entry in self.evidence.regions}
+        self.network = with_exact_kernels(self.plain, first | computed, {*computed, *self.outputs})
+        found = [self._check_share(number) for number in range(self.evidence.shares)]
         regions, outputs = (
-            [merged(same) for same in zip(*side, strict=True)] for side in zip(*found, strict=True)
+            [merged(same) for same in zip(*side, strict=False)] for side in zip(*found, strict=True)
         )
-        return Validation(
-            passed=all(check.status == "PASS" for check in regions),
-            regions=regions,
-            outputs=outputs,
-        )
-
-    def _replica(
-        self, number: int, inputs: Mapping[str, Array]
-    ) -> tuple[list[TensorCheck], list[TensorCheck]]:
-        model, manifest = self.model, self.manifest
-
-        def device(tensor: Tensor) -> Array:
-            return from_device(self.run.tensor(manifest.copies(tensor)[number]), tensor)
-
-        shapes = [node.outputs[0] for node in model.nodes if node.op in SHAPE_OPS]
-        whole = replace(
-            model,
-            outputs=tuple(Port(name) for name in dict.fromkeys([*model.output_names, *shapes])),
-        )
-        free = Session(on_integer_kernels(whole))(inputs)
-        constants = {**model.constants, **{name: free[name] for name in shapes}}
-        known = {tensor.name: device(tensor) for tensor in manifest.inputs}
-        regions = []
-        for region in manifest.regions:
-            for tensor in region.outputs:
-                graph, actual = (
-                    region_graph(model, tensor.name, known, constants),
-                    device(tensor),
+        result = Validation(passed=False, regions=regions, outputs=outputs)
+        result.left_out = [name for name in self._file_outputs() if name not in self.outputs]
+        if models.rewritten:
+            result.rewrites, floats = check_rewrite(
+                models.original, models.rewritten, first, self.outputs
+            )
+            for name in self.outputs if models.quantized else ():
+                actual = _share(
+                    self.evidence.outputs[name], 0, self.evidence.shares, floats[name].ndim
                 )
-                regions.append(_check_region(graph, region, tensor, actual, known))
-                if regions[-1].status == "FAIL" and not self.first_failure:
-                    self.first_failure = (
-                        graph,
-                        {port.name: known[port.name] for port in graph.inputs},
-                    )
-                known[tensor.name] = actual
-        outputs = []
-        for tensor in manifest.outputs:
-            actual, expected = device(tensor), _shaped(model, tensor, free[tensor.name])
-            rtol, atol = _allowance(
-                tensor, expected, max((r.tolerance for r in manifest.regions), default=0)
-            )
-            over = _outside(actual, expected, expected, atol)
-            outputs.append(
-                check_tensor(tensor.name, tensor, actual, expected, over, (rtol, atol), "DRIFT")
-            )
-        return regions, outputs
+                result.quantizing += [loss(name, floats[name], actual)] * (
+                    actual.shape == floats[name].shape
+                )
+        self.problems += [*self._misread_data(first), *self._mixed_shares()]
+        self.problems += [
+            f"the model gives only NaN for '{c.name}' on these inputs, so nothing can be checked. "
+            "Give it real ones with --input."
+            for c in outputs
+            if 0 < c.total == c.undefined
+        ]
+        causes = [
+            c.cause for c in (*result.rewrites, *regions) if c.status == "FAIL"
+        ] + self.problems
+        result.passed, result.cause = not causes, "".join(causes[:1])
+        return result
+
+    def _check_share(self, number: int) -> tuple[list[TensorCheck], list[TensorCheck]]:
+        network, evidence = self.network, self.evidence
+        inputs = fed(network, self._inputs(number))
+        nodes = network.upstream(self.outputs, inputs)
+        sizes = [node.output[0] for node in nodes if node.op_type in ("Shape", "Size")]
+        free = run(network, inputs, [*self.outputs, *sizes])
+        judge = Judge(network, {**inputs, **{name: free[name] for name in sizes}}, self.outputs)
+        outputs = {
+            name: _share(evidence.outputs[name], number, evidence.shares, free[name].ndim)
+            for name in self.outputs
+        }
+        # What is judged of an output is the array that the user gets, whichever region made it.
+        pending = [
+            (region, name, outputs.get(name, copies[number]))
+            for region, name, copies in evidence.regions
+            if name in network.names
+        ]
+        covered = {name for _, name, _ in pending}
+        pending += [(name, name, array) for name, array in outputs.items() if name not in covered]
+        judged: list[tuple[str, str, Array, Verdict]] = []
+        for region, name, actual in pending:
+            try:
+                judged.append((region, name, actual, judge.judge(name, actual)))
+            except NpulabError:  # it cannot go on from a wrong index or shape
+                if not any(verdict.wrong.any() for *_, verdict in judged):
+                    raise
+                break
+        ends = [name for _, name, _, verdict in judged if verdict.drifts]
+        felt = {*ends, *(n for node in network.upstream(ends, judge.exact) for n in node.output)}
+        checks = [self._check(judge, *entry, entry[1] in felt) for entry in judged]
+        return checks, [self._drift(name, array, free[name]) for name, array in outputs.items()]
+
+    def _labelled(self, check: TensorCheck, rtol: float, atol: float) -> TensorCheck:
+        check.rtol, check.atol = rtol, atol
+        if held := self.evidence.held.get(check.tensor):
+            check.dtype, check.max_err_steps = held.device_type, check.max_abs_err / held.step
+        return check
+
+    def _check(
+        self, judge: Judge, region: str, name: str, actual: Array, verdict: Verdict, is_felt: bool
+    ) -> TensorCheck:
+        """A float that is off only drifts, if that `is_felt` in no output and no integer tensor."""
+        check = measured(region, name, actual, verdict.expected, verdict.wrong)
+        if check.status == "FAIL" and not is_felt:
+            check.status = "DRIFT"
+        if check.status == "FAIL":
+            check.cause = cause_of(judge, name, actual, verdict, self.evidence.held)
+            known = judge.exact if verdict.only_as_island else judge.computed
+            self.first_failure = self.first_failure or self._failure(name, known, verdict.expected)
+        return self._labelled(check, verdict.rtol, verdict.atol)
+
+    def _failure(self, name: str, known: Tensors, expected: Array) -> Failure:
+        given = {k: v for k, v in known.items() if k != name or k not in self.plain.producers}
+        model = self.plain.model(given, [name])
+        inputs = {port.name: given[port.name] for port in model.graph.input}
+        ports = [*model.graph.input, *model.graph.output]
+        for port, array in zip(ports, [*inputs.values(), expected], strict=True):
+            element = helper.np_dtype_to_tensor_dtype(array.dtype)
+            port.CopyFrom(helper.make_tensor_value_info(port.name, element, array.shape))
+        return Failure(model, inputs)
+
+    def _drift(self, name: str, actual: Array, expected: Array) -> TensorCheck:
+        rtol = max(tolerances.APPROXIMATED, tolerances.NARROW_FLOATS.get(actual.dtype.name, 0))
+        bounds, fits = Bounds(expected, rtol), actual.shape == expected.shape
+        apart = bounds.exclude(actual) if fits else np.ones(expected.shape, bool)
+        check = measured(name, name, actual, expected, apart)
+        check.status = "DRIFT" if apart.any() else "PASS"
+        return self._labelled(check, bounds.rtol, bounds.atol)
+
+    def _misread_data(self, inputs: Tensors) -> Iterator[str]:
+        """Both sides got their external data from one reader, so ONNX Runtime's own checks that."""
+        original, path = self.models.original, self.models.path
+        try:
+            theirs = PlainSession(path, path)(inputs) if path else {}
+        except (
+            NpulabError,
+            KeyError,
+        ):  # it lacks a kernel, or the inputs of a part that was cut off
+            return
+        ours = run(original, inputs, theirs)
+        for name in ours:
+            if (
+                ours[name].size
+                and Bounds(theirs[name], tolerances.ISLAND).exclude(ours[name]).any()
+            ):
+                yield f"'{name}' differs when ONNX Runtime reads the external data of {path} itself."
+
+    def _mixed_shares(self) -> Iterator[str]:
+        """Cores that share out a batch are right only if its rows do not depend on each other."""
+        evidence, original = self.evidence, self.models.original
+        symbolic = all(
+            len(dims := self.declared[name].shape.dim) and dims[0].dim_value <= 0
+            for name in evidence.inputs
+        )
+        # A dynamic quantizer's scale does depend on the other rows, by design.
+        dynamic = any(node.op_type == "DynamicQuantizeLinear" for node in original.nodes)
+        if evidence.shares == 1 or not symbolic or dynamic:
+            return
+        given = fed(self.network, evidence.inputs)
+        session = Session(self.network, given, self.outputs)
+        alike = {
+            name: np.concatenate([np.array_split(array, evidence.shares)[0]] * evidence.shares)
+            for name, array in given.items()
+        }
+        whole, repeated = session(given), session(alike)
+        for name, array in whole.items():
+            rows = len(array) // evidence.shares if array.ndim else 0
+            if array.shape != evidence.outputs[name].shape or not np.array_equal(
+                array[:rows], repeated[name][:rows], equal_nan=array.dtype.kind == "f"
+            ):
+                yield (
+                    f"'{name}' mixes the rows of the batch, which the cores share out between them. "
+                    "Use --parallel split."
+                )

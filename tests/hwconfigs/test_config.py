@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from npulab.hwconfigs import units
 from npulab.hwconfigs.config import HWConfig, preset_names
 from npulab.hwconfigs.errors import NpulabError
-from npulab.hwconfigs.files import replacing
+from npulab.hwconfigs.writing import replacing
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_shown_size_reads_back(count, power):
 
 def test_a_failed_write_leaves_the_earlier_files(tmp_path):
     (tmp_path / "a").write_text("old")
-    with pytest.raises(NpulabError, match="No space"), replacing() as staged:
-        staged.write(tmp_path / "a", "new")
+    with pytest.raises(NpulabError, match="No space"), replacing() as drafts:
+        drafts.write(tmp_path / "a", "new")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]

@@ -11,7 +11,6 @@ from support.graphs import assert_valid, small_cnn
 
 from npulab.compiler.graph.evaluate import Session
 from npulab.compiler.graph.ir import to_onnx
-from npulab.compiler.graph.load import read_graph
 from npulab.compiler.pipeline import simplify
 from npulab.compiler.quantize.equalize import equalize
 from npulab.compiler.quantize.scales import Distribution, for_range
@@ -34,7 +33,7 @@ DATA, HELD_OUT = np.split(_COARSE.repeat(4, 2).repeat(4, 3), [32])
 
 
 def outputs(path):
-    session = Session(read_graph(path))
+    session = Session(read_source(path))
     return np.concatenate([session({"x": sample[None]})["y"] for sample in HELD_OUT])
 
 
@@ -87,7 +86,7 @@ def test_more_bits_real_data_and_tuning_each_help(error_of):
 
 
 def test_xint8_scales_are_powers_of_two(float_model, tmp_path):
-    graph = read_graph(quantize(float_model, tmp_path / "q.onnx", "XINT8", DATA).model)
+    graph = read_source(quantize(float_model, tmp_path / "q.onnx", "XINT8", DATA).model)
     scales = [graph.constants[node.inputs[1]] for node in graph.nodes if "uantize" in node.op]
     assert len(scales) > 10 and all(np.frexp(scale)[0] == 0.5 for scale in scales)
 
@@ -246,7 +245,7 @@ def test_fake_quant_and_deploy_give_the_same_outputs(float_model, tmp_path, pres
     )
     first, *others = (assert_valid(Job(path, ranges=result.ranges)).outputs["y"] for path in models)
     assert all(np.array_equal(first, other) for other in others)
-    assert ("QLinearConv" in {node.op for node in read_graph(models[2]).nodes}) == (
+    assert ("QLinearConv" in {node.op for node in read_source(models[2]).nodes}) == (
         preset != "A16W8"
     )
 
@@ -295,13 +294,13 @@ def test_both_forms_of_pass_file(npulab, float_model, tmp_path):
         and out.count("pass onnx_") == 3
         and ["BatchNormalization", "1", "0"] in map(str.split, out.splitlines())
     )
-    assert read_graph(tmp_path / "out.onnx").opset == 21 and np.allclose(
+    assert read_source(tmp_path / "out.onnx").opset == 21 and np.allclose(
         outputs(tmp_path / "out.onnx"), outputs(source), atol=1e-4
     )
 
     after = "  onnx_align_scale:\n    align_scale: [MaxPool, GlobalAveragePool]\n  onnx_adjust_bias_scale:\n    adjust_bias_scale: true\n"
     (tmp_path / "q.yaml").write_text(f"preprocess_passes:\n{passes}postprocess_passes:\n{after}")
-    graph = read_graph(
+    graph = read_source(
         quantize(source, tmp_path / "q.onnx", data=DATA, passes=tmp_path / "q.yaml").model
     )
     pool, gemm = (
@@ -329,7 +328,7 @@ def test_a_new_pass_is_one_function(npulab, float_model, tmp_path):
     )
     assert (
         npulab("transform", tmp_path / "t.yaml")[0] == 0
-        and len(read_graph(tmp_path / "o.onnx").nodes) == 2
+        and len(read_source(tmp_path / "o.onnx").nodes) == 2
     )
 
 

@@ -64,6 +64,8 @@ SMOOTH: dict[str, Callable[[Array, Attribute], Array]] = {
 @lowers(*SMOOTH, elementwise=True)
 def smooth(site: Site) -> Value:
     """A table on 8 bits, and otherwise a curve."""
+    if site.node.op == "Exp" and not arithmetic.as_table(site.context, site.value(0)):
+        return arithmetic.exponential(site.context, site.value(0), site.node.outputs[0])
     function = SMOOTH[site.node.op]
     return arithmetic.apply(
         site.context,
@@ -125,7 +127,9 @@ def negate(site: Site) -> Value:
 
 def magnitude(site: Site, value: Value) -> Value:
     value = site.context.fixed(value) if value.is_float else value
-    term = alu("max", value.term, alu("sub", 0, value.term), result=value.term.type)
+    term = alu("max", value.term, alu("sub", 0, value.term))
+    if not value.is_float:
+        return arithmetic.wrapped(term, value, 0, value.largest)
     return replace(value, term=term, low=0, high=value.largest, name="")
 
 
@@ -180,12 +184,13 @@ def stepped(site: Site) -> Value:
     def number(x: float) -> Array:
         return np.asarray(x, value.dtype)
 
+    site.require(value.is_float or bias == int(bias), "on integers, its bias must be whole")
     value = site.stored(0)[0]
     high = number(1) if op == "Sign" else arithmetic.subtract(context, value, number(bias))
     result = arithmetic.select(
         context, arithmetic.compare(context, "less", number(above), value), high, number(0)
     )
-    if op == "ThresholdedRelu":
+    if op == "ThresholdedRelu" or value.dtype.kind == "u":
         return result
     low = number(-1) if op == "Sign" else arithmetic.add(context, value, number(bias))
     return arithmetic.select(

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...graph.patterns import MASK_VALUE
-from .. import arithmetic, folds
+from .. import arithmetic, folds, mask_arithmetic, masked
 from ..shapes import reshaped, sliced, transposed
 from ..site import Context, Site, lowers
 from ..values import Operand, Value
@@ -13,6 +12,9 @@ from .gathers import gathered, taken
 from .joining import joined
 from .matmul import matrix_product
 from .normalization import softmax_over
+
+# No tensor of the model tells the scores' range. This leaves them 17 fraction bits beside a mask.
+_LARGEST_SCORE = 4096.0
 
 
 def _by_heads(site: Site, index: int, heads: int | None) -> Value:
@@ -75,35 +77,50 @@ def attention(site: Site) -> list[Operand]:
         transposed(context, keys, [0, 1, 2, 4, 3]),
         factor=factor,
     )
-    # No tensor of the model tells the scores' range, and beyond the mask's they would be meaningless.
     scores = context.fixed(
-        _within(scores, min(-MASK_VALUE / 2, factor * width * query.largest * keys.largest))
+        _within(scores, min(_LARGEST_SCORE, factor * width * query.largest * keys.largest))
     )
     if cap := site.attribute("softcap", 0.0):
         scores = arithmetic.apply(context, lambda x: cap * np.tanh(x / cap), scores)
     mask = _mask(site, split, length) if site.has(3) else None
-    visible: list[arithmetic.Number] = [mask] if mask and not mask.is_float else []
-    visible += [np.tril(np.ones((tokens, length), bool), length - fresh)] * site.attribute(
-        "is_causal", 0
+    is_bool = mask is not None and mask.ordinary.dtype == bool
+    visible = [mask.ordinary] if mask and is_bool else []
+    if site.attribute("is_causal"):
+        visible.append(np.tril(np.ones((tokens, length), bool), length - fresh))
+    total, hidden = (
+        masked.Masked(scores.shape, scores),
+        masked.from_constant(np.array(-np.inf), [-np.inf]),
     )
-    scores = arithmetic.add(context, scores, mask) if mask and mask.is_float else scores
+    total = mask_arithmetic.add(context, total, mask) if mask and not is_bool else total
     for shown in visible:
-        scores = arithmetic.select(context, shown, scores, MASK_VALUE)
-    weights = softmax_over(site, context.fixed(scores), [4])
-    for shown in visible if mask else ():  # a row that sees nothing gives zeros
-        weights = arithmetic.select(context, shown, weights, 0.0)
+        total = mask_arithmetic.chosen(context, shown, total, hidden)
+    (code,) = masked.coded(context, [total], masked.EXP_GAP)
+    weights = softmax_over(site, context.fixed(arithmetic.as_value(code.value)), [4])
+    for level in total.levels if mask else ():  # a row that sees nothing gives zeros
+        if level.value == -np.inf:
+            weights = arithmetic.select(context, level.flag, 0.0, weights)
     result = context.fixed(_within(matrix_product(site, weights, values), 1.01 * values.largest))
     result = reshaped(context, result, (batch, heads, tokens, values.shape[-1]))
     return [result if len(site.value(0).shape) == 4 else _merged_heads(context, result), *cache]
 
 
-def _mask(site: Site, split: tuple[int, ...], length: int) -> Value:
-    mask = site.value(3)
+def _mask(site: Site, split: tuple[int, ...], length: int) -> masked.Masked:
+    context = site.context
+    mask = context.masked.get(site.node.inputs[3]) or masked.Masked(
+        site.value(3).shape, site.value(3)
+    )
     batch, heads, tokens, keys = (1,) * (4 - len(mask.shape)) + mask.shape
     site.require(keys == length, "a mask shorter than the keys is not supported")
-    return reshaped(
-        site.context, mask, (batch, *(split[1:3] if heads > 1 else (1, 1)), tokens, keys)
-    )
+    shape = (batch, *(split[1:3] if heads > 1 else (1, 1)), tokens, keys)
+
+    def by_heads(plain: masked.Plain) -> list[masked.Plain]:
+        return [
+            reshaped(context, plain, shape) if isinstance(plain, Value) else plain.reshape(shape)
+        ]
+
+    if not mask.levels:
+        return masked.Masked(shape, *by_heads(mask.ordinary))  # type: ignore[arg-type]
+    return mask_arithmetic.moved(context, mask, by_heads)[0]
 
 
 @lowers("RotaryEmbedding")

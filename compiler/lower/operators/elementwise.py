@@ -9,9 +9,10 @@ import numpy as np
 from ....isa.types import Type
 from .. import arithmetic
 from ..arithmetic import BOOL, Number
+from ..masked import Plain
 from ..site import Site, lowers
 from ..terms import alu
-from ..values import Value
+from ..values import FLOAT, Value
 
 
 def numbers(site: Site) -> list[Number]:
@@ -77,7 +78,8 @@ def prelu(site: Site) -> Value:
 
 def leaky(site: Site, value: Value, slope: Number) -> Value:
     context = site.context
-    value = context.fixed(arithmetic.fusable(context, value, slope)[0])
+    value = arithmetic.fusable(context, value, slope)[0]
+    value = context.fixed(value) if value.is_float else value
     below = arithmetic.multiply(context, arithmetic.clip(context, value, -inf, 0), slope)
     return arithmetic.add(
         context, arithmetic.clip(context, value, 0, inf), below, site.node.outputs[0]
@@ -86,7 +88,7 @@ def leaky(site: Site, value: Value, slope: Number) -> Value:
 
 @lowers("Pow", elementwise=True)
 def power(site: Site) -> Value:
-    """A constant scalar base or exponent, or else a positive base."""
+    """On floats. A negative base needs a whole exponent."""
     context, name, (base, exponent) = site.context, site.node.outputs[0], numbers(site)
     site.require(site.value(0).is_float, "an integer base is not supported")
     if table := arithmetic.tabulate(context, np.power, (base, exponent)):
@@ -97,9 +99,43 @@ def power(site: Site) -> Value:
             base = context.fixed(arithmetic.fusable(context, base)[0])
             return arithmetic.multiply(context, base, base, name)
         return arithmetic.apply(context, lambda x: x**degree, base, name)
-    logarithm = arithmetic.apply(context, np.log, base) if isinstance(base, Value) else np.log(base)
+    return _power_by_logarithm(site, base, exponent)
+
+
+def _is_odd(site: Site, exponent: Number) -> Number:
+    if not isinstance(exponent, Value):
+        return np.asarray(np.asarray(exponent) % 2 == 1)
+    whole = site.context.fixed(site.context.fixed(exponent), 0) if exponent.is_float else exponent
+    return Value(alu("and", whole.term, 1, result=Type.u8), BOOL, 0, 1)
+
+
+def _power_by_logarithm(site: Site, base: Number, exponent: Number) -> Value:
+    """exp(exponent * log |base|), with the sign and the zeros that the logarithm loses."""
+    context, zero = site.context, np.zeros((), FLOAT)
+    is_zero: Plain
+    is_negative: Plain
+    if isinstance(base, Value):
+        base = context.stored(context.fixed(base))[0]
+        is_zero, is_negative = (
+            arithmetic.compare(context, op, base, zero) for op in ("equal", "less")
+        )
+        size = arithmetic.select(context, is_zero, 1.0, base)
+        logarithm: Number = arithmetic.apply(context, lambda x: np.log(abs(x)), size)
+    else:
+        is_zero, is_negative = np.asarray(base == 0), np.asarray(base < 0)
+        logarithm = np.log(np.where(is_zero, 1, np.abs(base)))
     factor = context.fixed(exponent) if isinstance(exponent, Value) else np.asarray(exponent, float)
-    return arithmetic.apply(context, np.exp, arithmetic.multiply(context, logarithm, factor), name)
+    product = arithmetic.multiply(context, logarithm, factor)
+    result = context.stored(arithmetic.exponential(context, product, site.node.outputs[0]))[0]
+    if isinstance(is_negative, Value) or is_negative.any():
+        flipped = arithmetic.select(
+            context, _is_odd(site, exponent), arithmetic.subtract(context, zero, result), result
+        )
+        result = arithmetic.select(context, is_negative, flipped, result)
+    if isinstance(is_zero, Value) or is_zero.any():
+        is_one = arithmetic.compare(context, "equal", factor, zero)
+        result = arithmetic.select(context, is_zero, replace(is_one, dtype=FLOAT), result)
+    return result
 
 
 def negated(value: Value) -> Value:
@@ -134,6 +170,8 @@ def where(site: Site) -> Value:
 
 
 @lowers("IsNaN", "IsInf", elementwise=True)
-def never(site: Site) -> np.ndarray:
-    """Always false: fixed point has neither."""
-    return np.broadcast_to(False, site.operand(0).shape)
+def special(site: Site) -> Value | np.ndarray:
+    """True at an infinite sentinel, and in the Softmax of a row of them. Fixed point has no other."""
+    nowhere = np.broadcast_to(False, site.operand(0).shape)
+    is_nan = site.node.op == "IsNaN"
+    return site.context.undefined.get(site.node.inputs[0], nowhere) if is_nan else nowhere

@@ -21,10 +21,7 @@ from .reductions import root_sum_of_squares, shifted_exponentials
 def softmax(site: Site) -> Value:
     """Any axis, in three passes: the largest, the sum, and the quotient."""
     value = site.value(0)
-    rank = len(value.shape)
-    axis = site.axis(site.attribute("axis", -1 if site.opset >= 13 else 1), rank)
-    axes = [axis] if site.opset >= 13 else list(range(axis, rank))
-    return softmax_over(site, value, axes, site.node.op == "LogSoftmax")
+    return softmax_over(site, value, site.row_axes(len(value.shape)), site.node.op == "LogSoftmax")
 
 
 def softmax_over(site: Site, value: Value, axes: Sequence[int], logarithm: bool = False) -> Value:
@@ -147,7 +144,7 @@ def local_response_normalization(site: Site) -> Value:
         site.attribute("beta", 0.75),
         site.attribute("bias", 1.0),
     )
-    value = context.fixed(site.stored(0)[0])
+    value = context.fine(site.stored(0)[0])
     view, rank = context.memory.store(value.term), len(value.shape)
     dims = (
         *(Dim(n, Role.CHANNEL if a == 1 else Role.POSITION) for a, n in enumerate(value.shape)),

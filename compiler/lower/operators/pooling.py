@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from ....isa.types import Array, Type
+from ...graph.qoperator import WHOLE_WINDOW
 from .. import folds
 from ..shapes import reshaped, transposed
 from ..site import Site, lowers
@@ -46,7 +47,7 @@ def max_pool(site: Site) -> Value:
     )
 
 
-def _counted(window: Window, size: int, with_padding: bool) -> Array:
+def _counted(window: Window, size: int, with_padding: int) -> Array:
     """For each position, the taps that the average is taken over."""
     places = (
         np.arange(window.size)[:, None] * window.stride + np.arange(window.taps) * window.dilation
@@ -56,6 +57,7 @@ def _counted(window: Window, size: int, with_padding: bool) -> Array:
         if with_padding
         else (window.before, window.before + size)
     )
+    end = places.max() + 1 if with_padding == WHOLE_WINDOW else end
     counts = np.maximum(1, ((first <= places) & (places < end)).sum(1))
     return counts[:1] if (counts == counts[0]).all() else counts
 
@@ -115,7 +117,7 @@ def lp_pool(site: Site) -> Value:
     )
     if p == 1:
         return _window_sum(site, magnitude(site, value), geometry)
-    value = context.fixed(value)
+    value = context.fine(value)
     return folds.window_length(pooled(site, "reduce.square", value, geometry, 0, Type.i64), value)
 
 

@@ -52,11 +52,7 @@ def _parameters(site: Site, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Ar
     site.require(
         zero.dtype.name in (*_INTEGERS, "int32"), f"the type {zero.dtype} is not supported"
     )
-    # Block quantizers give a block's scale the sign of its largest weight.
-    usable = np.isfinite(distinct(scale)).all() and (
-        site.attribute("block_size") or (distinct(scale) > 0).all()
-    )
-    site.require(usable, "its scale must be positive and finite")
+    site.require(np.isfinite(distinct(scale)).all(), "its scale must be finite")
     if scale.size == 1 and zero.size == 1:
         return scale.reshape(()), zero.reshape(())
     if site.attribute("block_size"):
@@ -71,7 +67,6 @@ def _parameters(site: Site, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Ar
 
 def _unblocked(site: Site, shape: tuple[int, ...], parameters: tuple[Array, Array]) -> list[Array]:
     block, axis = site.attribute("block_size"), site.attribute("axis", 1)
-    site.require((parameters[0] > 0).all(), "its scale must be positive")
     return [
         p.take(np.arange(shape[axis]) // block, axis) if block and p.ndim else p for p in parameters
     ]
@@ -83,6 +78,7 @@ def quantize_linear(site: Site) -> Value:
     value, wanted = site.value(0), site.attribute("output_dtype")
     dtype = helper.tensor_dtype_to_np_dtype(wanted) if wanted else np.dtype(np.uint8)
     scale, zero = _unblocked(site, value.shape, _parameters(site, value.shape, dtype))
+    site.require((scale > 0).all(), "its scale must be positive")
     return arithmetic.quantize(site.context, value, scale, zero)
 
 
@@ -108,12 +104,18 @@ def dequantize_linear(site: Site) -> Operand:
         return _with_dynamic_scale(site)
     scale, zero = _parameters(site, source.shape, source.dtype)
     if isinstance(source, Value):
-        return arithmetic.dequantize(source, *_unblocked(site, source.shape, (scale, zero)))
+        scale, zero = _unblocked(site, source.shape, (scale, zero))
+        value = arithmetic.dequantize(source, np.where(scale == 0, 1, abs(scale)), zero)
+        return (
+            value if (scale > 0).all() else arithmetic.multiply(site.context, value, np.sign(scale))
+        )
     block = site.attribute("block_size", 0) if scale.ndim else 0
     axis = site.axis(site.attribute("axis", 1), source.ndim) if block else None
-    return QuantizedConstant(
-        source, scale, np.broadcast_to(distinct(zero).astype(np.int32), zero.shape), axis, block
-    )
+    zero = np.broadcast_to(distinct(zero).astype(np.int32), zero.shape)
+    # A block's multiplier has a sign of its own, and a requantization's has none.
+    if not block and (distinct(scale) < 0).any():
+        return QuantizedConstant(source, scale, zero).real()
+    return QuantizedConstant(source, scale, zero, axis, block)
 
 
 @lowers("Cast", "CastLike", elementwise=True)

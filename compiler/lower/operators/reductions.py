@@ -16,6 +16,12 @@ from .activations import magnitude
 from .quantization import quantized_ahead
 
 
+def _axes(site: Site) -> list[int]:
+    rank = len(site.value(0).shape)
+    axes = {site.axis(axis, rank): None for axis in np.ravel(site.setting(1, "axes", [])).tolist()}
+    return list(axes or (() if site.attribute("noop_with_empty_axes") else range(rank)))
+
+
 def _without(site: Site, value: Value, axes: Sequence[int]) -> Value:
     if site.attribute("keepdims", 1):
         return value
@@ -38,14 +44,16 @@ def root_sum_of_squares(
     context: Context, value: Value, axes: Sequence[int], offset: float = 0
 ) -> Value:
     """`sqrt(sum(value**2) + offset)`. The sum has 64 bits, so a quiet row keeps its precision."""
-    value = context.fixed(value)
+    value = context.fine(value)
     count, fraction = prod(value.shape[axis] for axis in axes), value.fraction or 0
     largest = (value.largest**2 * count + offset) ** 0.5
     dropped = max(0, ceil(log2(largest + 1e-30)) + fraction - 31)
     dropped = max(dropped, ceil((log2(offset) + 2 * fraction - 47) / 2)) if offset else dropped
     if dropped > 31:
-        return root_sum_of_squares(
-            context, context.fixed(value, fraction - dropped + 31), axes, offset
+        value, fraction, dropped = (
+            context.fixed(value, fraction - dropped + 31),
+            fraction - dropped + 31,
+            31,
         )
     total = folds.fold_term(context, "reduce.square", value.term, axes, Type.i64, shift=2 * dropped)
     term = alu("sqrt", total, zero=round(offset * 4.0 ** (fraction - dropped)))
@@ -56,6 +64,11 @@ def shifted_exponentials(
     context: Context, value: Value, axes: Sequence[int]
 ) -> tuple[Value, Value, Value]:
     """The largest along `axes`, the distances below it, and their exponentials."""
+    value = folds.linear(context, value)
+    lowest = Type.i32.low * value.scale.item()
+    # A distance may saturate only where its exponential is 0 anyway, and headroom makes that rare.
+    if value.is_fixed and value.low - value.high < lowest and (lowest > -32 or not value.loose):
+        value = context.fixed(value, (value.fraction or 0) - 1)
     value = folds.in_memory(context, value)
     top = context.stored(folds.fold_extreme(context, "max", value, axes))[0]
     spread = value.high - value.low
@@ -88,11 +101,9 @@ def shifted_exponentials(
 def reduce(site: Site) -> Value:
     """Any constant axes."""
     context, value, op, name = site.context, site.value(0), site.node.op[6:], site.node.outputs[0]
-    rank = len(value.shape)
     site.require(prod(value.shape), "its input is empty")
     site.require(value.is_float or op in ("Sum", "Max", "Min", "L1"), "its input must be float")
-    axes = [site.axis(axis, rank) for axis in site.setting(1, "axes") or ()]
-    axes = axes or ([] if site.attribute("noop_with_empty_axes") else list(range(rank)))
+    axes = _axes(site)
     if op in ("Max", "Min"):
         result = folds.fold_extreme(context, op.lower(), value, axes)
     elif op in ("L2", "SumSquare"):
@@ -110,10 +121,23 @@ def reduce(site: Site) -> Value:
     return _without(site, result, axes)
 
 
-def _best_index(site: Site, op: str, axis: int, last: bool) -> tuple[Value, Value]:
+@lowers("Length")
+def spelled_length(site: Site) -> Value:
+    """The root of a sum or mean of squares as exporters spell it out, or its inverse."""
+    context, value, axes = site.context, site.value(0), _axes(site)
+    count = prod(value.shape[axis] for axis in axes) if site.attribute("mean") else 1
+    length = root_sum_of_squares(context, value, axes, count * site.attribute("epsilon"))
+    length = arithmetic.multiply(context, length, count**-0.5)
+    if site.attribute("inverse"):
+        length = arithmetic.divide(context, 1.0, length, site.node.outputs[0])
+    return _without(site, length, axes)
+
+
+def _best_index(
+    context: Context, value: Value, op: str, axis: int, last: bool
+) -> tuple[Value, Value]:
     """The index of the extreme along an axis, and all of that axis's indices."""
-    context = site.context
-    value = folds.in_memory(context, site.stored(0)[0])
+    value = folds.in_memory(context, value)
     best = context.stored(folds.fold_extreme(context, op, value, [axis]))[0]
     size = value.shape[axis]
     places = const(np.arange(size).reshape([-1] + [1] * (len(value.shape) - axis - 1)), Type.i32)
@@ -130,20 +154,21 @@ def arg_extreme(site: Site) -> Value:
     """With `select_last_index`."""
     axis = site.axis(site.attribute("axis", 0), len(site.value(0).shape))
     index, _ = _best_index(
-        site, site.node.op[3:].lower(), axis, site.attribute("select_last_index", 0)
+        site.context,
+        site.stored(0)[0],
+        site.node.op[3:].lower(),
+        axis,
+        site.attribute("select_last_index", 0),
     )
     return _without(site, index, [axis])
 
 
 @lowers("Hardmax")
 def hardmax(site: Site) -> Value:
-    """Along one axis."""
-    rank = len(site.value(0).shape)
-    axis = site.axis(site.attribute("axis", -1 if site.opset >= 13 else 1), rank)
-    site.require(
-        site.opset >= 13 or axis == rank - 1, "before opset 13, only the last axis is supported"
-    )
-    index, places = _best_index(site, "max", axis, False)
-    return replace(
-        arithmetic.compare(site.context, "equal", index, places), dtype=site.value(0).dtype
-    )
+    """Along one axis, or before opset 13, along all from there on."""
+    context, value = site.context, site.stored(0)[0]
+    axes, shape = site.row_axes(len(value.shape)), value.shape
+    rows = (*shape[: axes[0]], prod(shape[axis] for axis in axes), *shape[axes[-1] + 1 :])
+    index, places = _best_index(context, reshaped(context, value, rows), "max", axes[0], False)
+    hits = reshaped(context, arithmetic.compare(context, "equal", index, places), shape)
+    return replace(hits, dtype=value.dtype)

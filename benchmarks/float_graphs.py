@@ -1,0 +1,38 @@
+"""Holds validation's verdict to a plain ONNX Runtime session, on seeded float graphs.
+
+Usage: python benchmarks/float_graphs.py [COUNT [FIRST_SEED]]
+"""
+
+import logging
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.float_graphs import outcome  # noqa: E402
+
+HONEST = ("right and passed", "wrong and failed", "refused", "passed on a tie")
+
+
+def tried(seed: int) -> tuple[str, str]:
+    logging.disable(logging.WARNING)
+    try:
+        return outcome(seed)
+    except Exception as error:
+        return "crashed", f"{type(error).__name__}: {error}"
+
+
+def main(count: int = 5000, first: int = 0) -> int:
+    seeds, kinds = range(first, first + count), Counter[str]()
+    with ProcessPoolExecutor() as pool:
+        for seed, (kind, note) in zip(seeds, pool.map(tried, seeds, chunksize=10), strict=True):
+            kinds[kind] += 1
+            if kind != HONEST[0]:
+                print(f"seed {seed}: {kind}: {' '.join(note.split())[:200]}", flush=True)
+    print(dict(kinds))
+    return int(not set(kinds) <= set(HONEST))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,63 @@
+"""Python arguments in the forms that people pass them, as the one form that the code takes."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..hwconfigs.config import HWConfig
+from ..hwconfigs.errors import NpulabError
+
+Machine = HWConfig | str | os.PathLike[str] | Mapping[str, Any]
+
+
+def machine(hw: Machine | None) -> HWConfig:
+    """From a config, a preset's name, a hardware file or a mapping of keys."""
+    if isinstance(hw, HWConfig):
+        return hw
+    if isinstance(hw, Mapping):
+        return HWConfig(**hw)
+    if hw is None or isinstance(hw, str | os.PathLike):
+        return HWConfig(hw)
+    raise NpulabError(f"hw: must be an HWConfig, a preset or a file, not a {type(hw).__name__}.")
+
+
+def texts(given: str | Iterable[str] | None) -> list[str]:
+    """One string stands for a list of one, and not for its letters."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def names(given: str | Iterable[str] | None) -> list[str]:
+    """As `texts`, but one string may list several with commas, as a flag does."""
+    if isinstance(given, str):
+        return [name.strip() for name in given.split(",") if name.strip()]
+    return texts(given)
+
+
+def size(value: Any, where: str) -> int:
+    """A count as a plain int, from any kind of whole number."""
+    try:
+        number = (
+            int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+        )
+    except TypeError:
+        number = -1
+    if number < 0:
+        raise NpulabError(f"{where}: must be a whole number, not {value!r}.")
+    return number
+
+
+def dims(given: Mapping[str, Any] | None) -> dict[str, int]:
+    return {name: size(value, f"dims: {name}") for name, value in (given or {}).items()}
+
+
+def shapes(given: Mapping[str, Iterable[Any]] | None) -> dict[str, list[int]]:
+    for name, shape in (given or {}).items():
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise NpulabError(
+                f"shapes: {name}: must be sizes, like (1, 3, 224, 224), not {shape!r}."
+            )
+    return {
+        name: [size(value, f"shapes: {name}") for value in shape]
+        for name, shape in (given or {}).items()
+    }
