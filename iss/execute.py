@@ -8,7 +8,7 @@ from ..isa.costs import Machine, round_up
 from ..isa.table import OPCODES
 from ..isa.types import Array
 from .decode import Code
-from .jit import as_int, entry, inner
+from .jit import as_int, entry_of_build, inner
 from .kernels import alu, byte_gemm, folds, gemm, links, moves
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
@@ -73,7 +73,7 @@ def _move(ins: Record, core: Core, space: Workspace) -> bool:
     return True
 
 
-@entry
+@entry_of_build
 def execute(
     code: Code, frame: Frame, trace: Trace, entries: Array, space: Workspace, capture: bool
 ) -> int:

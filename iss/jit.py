@@ -2,49 +2,36 @@
 
 import gc
 import hashlib
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite.binding
+import llvmlite
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from ..hwconfigs.errors import NpulabError
 from ..isa import costs
+from .kernel_builds import chosen_build
+from .kernel_cache import KernelFiles, usable_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Widening an argument saves compiling its callee a second time.
 as_int: Callable[[Any], int] = cast(Any, numba.int64)
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-# GEMM micro-kernels, best first, and the CPU feature that each needs.
-_VARIANTS = {"vnni": "+avx512vnni", "avx512": "+avx512bw", "avx2": "+avx2", "portable": ""}
-
-
-def host_variants() -> list[str]:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
-    return [name for name, needs in _VARIANTS.items() if needs in ("", *features.split(","))]
 
 
 @cache
 def variant() -> str:
-    usable = host_variants()
-    chosen = os.environ.get("NPULAB_KERNEL", "").lower() or usable[0]
-    if chosen not in usable:
-        raise NpulabError(f"NPULAB_KERNEL: this host runs {', '.join(usable)}, not '{chosen}'.")
-    return chosen
+    return chosen_build(cache_folder())
 
 
 @cache
 def cache_folder() -> Path:
     # Numba looks only at the file of the function it caches, so the folder stands for the rest.
-    digest = hashlib.sha256(f"{variant()} {numba.__version__}".encode())
+    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
     here, isa = Path(__file__).parent, Path(costs.__file__).parent
     for path in (*sorted(here.rglob("*.py")), isa / "costs.py", isa / "table.py", isa / "types.py"):
         source = path.read_bytes()
@@ -54,14 +41,7 @@ def cache_folder() -> Path:
             or path.name in ("jit.py", "records.py")
         ):
             digest.update(source)
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("NPULAB_CACHE") or Path(home, "npulab"), digest.hexdigest()[:16])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return Path(tempfile.mkdtemp(prefix="npulab-"))
-    return folder
+    return usable_folder(digest.hexdigest()[:16])
 
 
 @contextmanager
@@ -88,12 +68,37 @@ def _compiling() -> Iterator[None]:
             gc.enable()
 
 
-def entry(function: Function) -> Function:
-    """A kernel that Python calls. It is cached on disk, and releases the GIL."""
-    with _numba_settings(CACHE_DIR=str(cache_folder())):
+def _files_of(kernel: Any) -> KernelFiles:
+    stem = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
+    return KernelFiles(Path(kernel.stats.cache_path), stem)
+
+
+def entry(function: Function, build: str = "any") -> Function:
+    """A kernel that Python calls. It is cached on disk for its `build`, and releases the GIL."""
+    with global_compiler_lock, _numba_settings(CACHE_DIR=str(cache_folder() / build)):
         kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    kernel.compile = _compiling()(kernel.compile)
+    compile_, files = kernel.compile, _files_of(kernel)
+
+    def compile_or_load(signature: Any) -> Any:
+        with global_compiler_lock, _compiling():
+            if not files.are_whole():
+                files.discard()
+            misses = sum(kernel.stats.cache_misses.values())
+            try:
+                result = compile_(signature)
+            except OSError:  # it compiled, and the disk is too full to keep the result
+                return compile_(signature)
+            if sum(kernel.stats.cache_misses.values()) > misses:
+                files.seal()
+            return result
+
+    kernel.compile = compile_or_load
     return cast(Function, kernel)
+
+
+def entry_of_build(function: Function) -> Function:
+    """As `entry`, for what calls the micro-kernels."""
+    return entry(function, variant())
 
 
 def inner(function: Function) -> Function:
@@ -108,8 +113,7 @@ def inline(function: Function) -> Function:
 
 
 def needs_compiling(kernel: Any) -> bool:
-    stem = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}-*.nbi"
-    return not kernel.signatures and not any(Path(kernel.stats.cache_path).glob(stem))
+    return not kernel.signatures and not _files_of(kernel).are_whole()
 
 
 for _cost in vars(costs).values():

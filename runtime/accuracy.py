@@ -69,6 +69,7 @@ def evaluate(
     Each model runs on ONNX Runtime; with `hw`, each quantized one also runs on the ISS, on `threads`
     threads. All see the same pixels, prepared as the first model that says how.
     """
+    models = models if isinstance(models, list | tuple) else [models]
     graphs = [_graph(model) for model in models]
     photos = labelled_photos(folder, read_labels(labels))
     if max_samples and 0 < max_samples < len(photos):

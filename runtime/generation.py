@@ -9,6 +9,7 @@ from ..compiler.lower.ranges import GIVEN_HEADROOM, Ranges
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
 from ..isa.types import Array
+from .arguments import Machine
 from .job import Job
 from .sources import ModelSpec, read_source
 from .tensors import dtype_named
@@ -48,7 +49,7 @@ def _with_room_in_the_cache(ranges: Ranges) -> Ranges:
 class Generator:
     """Feeds one token at a time through one compiled program, with a cache of `context` slots, unless the model fixes it."""
 
-    def __init__(self, model: Any, hw: HWConfig | None = None, context: int = 128) -> None:
+    def __init__(self, model: Any, hw: Machine | None = None, context: int = 128) -> None:
         symbols = {size for port in read_source(model).inputs for size in port.shape or ()}
         self.job = Job(
             model,
@@ -93,7 +94,7 @@ class Generator:
 
     def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
         """The likeliest token, `count` times."""
-        if not prompt:
+        if not len(prompt):
             raise NpulabError("the prompt is empty. Give at least one token.")
         for token in prompt[:-1]:
             self.step(token)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer
 
 from ..hwconfigs.errors import NpulabError
 from ..hwconfigs.files import PathLike, read_text
+from ..hwconfigs.guard import note_input
 from ..isa.types import Array
 
 IMAGE_SUFFIXES = (
@@ -28,6 +29,7 @@ IMAGE_SUFFIXES = (
     ".ppm",
     ".pgm",
 )
+_SAMPLE_FORMAT = 339  # the TIFF tag
 METADATA_KEY = "npulab.preprocessing"
 
 
@@ -38,9 +40,20 @@ class Preprocessing(BaseModel):
 
     resize: int | None = Field(None, gt=0, le=1 << 14)  # the shorter side before the centre crop
     crop_fraction: float = Field(0.875, ge=0.1, le=2)  # sets that side, where `resize` is not given
-    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bicubic"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] = (
+        "bicubic"
+    )
     mean: tuple[float, ...] = Field((0.485, 0.456, 0.406), min_length=1)
     std: tuple[float, ...] = Field((0.229, 0.224, 0.225), min_length=1)
+
+    # How it is resized before the crop: keeping its proportions, taking the input's, or not at all.
+    fit: Literal["crop", "stretch", "none"] = "crop"
+    bgr: bool = False
+
+    @model_serializer(mode="wrap")
+    def _as_the_first_release_reads_it(self, serialize: Any) -> Any:
+        unsaid = (("fit", "crop"), ("bgr", False))
+        return dict(item for item in serialize(self).items() if item not in unsaid)
 
     @staticmethod
     def of(*layers: Mapping[str, Any] | str | None) -> "Preprocessing":
@@ -50,6 +63,9 @@ class Preprocessing(BaseModel):
             for layer in filter(None, layers):
                 given = json.loads(layer) if isinstance(layer, str) else layer
                 merged |= {"resize": None} if given.get("crop_fraction") else {}
+                merged |= (
+                    {"fit": "crop"} if given.get("crop_fraction") or given.get("resize") else {}
+                )
                 merged |= {key: value for key, value in given.items() if value is not None}
             result = Preprocessing(**merged)
         except ValidationError as error:
@@ -68,14 +84,32 @@ def is_image(path: PathLike) -> bool:
     return Path(path).suffix.lower() in IMAGE_SUFFIXES
 
 
+def _as_bytes(file: Any, values: Array, path: PathLike) -> Array:
+    """Grey of more than 8 bits, which a plain conversion would clip."""
+    if values.dtype.kind == "i" and getattr(file, "tag_v2", {}).get(_SAMPLE_FORMAT, (1,))[0] == 1:
+        values = values.view(np.uint32)  # Pillow reads unsigned samples as signed
+    if not np.isfinite(values).all() or values.min() < 0:
+        raise NpulabError(
+            f"{path}: has negative or undefined pixels. Save it with 8 bits, or give a .npy file."
+        )
+    if values.itemsize == 2 or (values.dtype.kind != "f" and file.format != "TIFF"):
+        return (values >> 8).astype(np.uint8)
+    # Floats and 32 bits have no agreed white, so it is the least usual one that holds the photo.
+    whites = (1,) * (values.dtype.kind == "f") + (255, 65535, 2**24 - 1, 2**31 - 1, np.inf)
+    white = next(white for white in whites if values.max() <= 1.001 * white)
+    white = max(float(values.max()), 2**32 - 1) if white == np.inf else white
+    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
+
+
 def _open(path: PathLike, mode: str) -> Any:
     from PIL import Image, ImageOps
 
+    note_input(path)
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode.startswith(("I", "F")):
+                image = Image.fromarray(_as_bytes(file, np.asarray(image), path))
             return image.convert(mode)
     except FileNotFoundError:
         raise NpulabError(
@@ -101,11 +135,13 @@ def read_image(path: PathLike, shape: Sequence[int], dtype: str, steps: Preproce
     zoom = steps.resize / min(height, width) if steps.resize else 1 / steps.crop_fraction
     factor = max(int(height * zoom + 1e-6) / image.height, int(width * zoom + 1e-6) / image.width)
     size = (int(image.width * factor + 1e-6), int(image.height * factor + 1e-6))
+    stretched = int(width * zoom + 1e-6), int(height * zoom + 1e-6)
+    size = {"stretch": stretched, "none": image.size}.get(steps.fit, size)
     left, top = round((size[0] - width) / 2), round((size[1] - height) / 2)
     image = image.resize(size, Image.Resampling[steps.interpolation.upper()]).crop(
         (left, top, left + width, top + height)
     )
-    pixels = np.asarray(image).reshape(height, width, channels)
+    pixels = np.asarray(image).reshape(height, width, channels)[..., :: -1 if steps.bgr else 1]
     if "float" in dtype:
         mean, std = (
             np.asarray(v if len(v) == channels else np.mean(v), np.float32)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 from ..compiler.graph.ir import Graph
 from ..hwconfigs.errors import NpulabError
 from ..hwconfigs.files import read_json
+from ..hwconfigs.guard import note_input
 from ..isa.types import Array
+from . import photo_configs
 from .images import METADATA_KEY, Preprocessing
 from .sources import HUB, Source, read_onnx
 from .zoo import classifiers, decoders
 
 _EXTRA = "In npulab's folder, run: pip install '.[hub]'"
 _CHECKPOINT = "model.safetensors"
-_RESAMPLING = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 class Repository(NamedTuple):
@@ -35,7 +36,8 @@ class Repository(NamedTuple):
         except ImportError:
             raise NpulabError(f"{self.name}: needs safetensors. {_EXTRA}") from None
         try:
-            return load_file(self.fetch(_CHECKPOINT))
+            note_input(path := self.fetch(_CHECKPOINT))
+            return load_file(path)
         except (SafetensorError, OSError, TypeError) as error:
             raise NpulabError(
                 f"{self.name}: {_CHECKPOINT} cannot be read: {error}. Download it again."
@@ -79,29 +81,15 @@ def open_repository(name: str) -> Repository:
 
 
 def _preprocessing(repository: Repository, config: dict[str, Any]) -> dict[str, Any]:
-    if timm := config.get("pretrained_cfg"):
-        return {
-            "crop_fraction": timm.get("crop_pct"),
-            **{key: timm.get(key) for key in ("interpolation", "mean", "std")},
-        }
-    if not (given := repository.config("preprocessor_config.json")).get("image_mean"):
-        return {}
-    size, steps = (
-        given.get("size"),
-        {
-            "mean": given["image_mean"],
-            "std": given.get("image_std"),
-            "interpolation": _RESAMPLING.get(given.get("resample", 2)),
-        },
-    )
-    if given.get("do_center_crop") and not given.get("crop_pct"):
-        return {
-            **steps,
-            "resize": size.get("shortest_edge", size.get("height"))
-            if isinstance(size, dict)
-            else size,
-        }
-    return {**steps, "crop_fraction": given.get("crop_pct", 1)}
+    try:
+        if timm := config.get("pretrained_cfg"):
+            return photo_configs.from_timm(timm)
+        return photo_configs.from_transformers(repository.config("preprocessor_config.json"))
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
+        raise NpulabError(
+            f"{repository.name}: its way of preparing photos is not understood ({error}). "
+            "Mend preprocessor_config.json, or config.json."
+        ) from None
 
 
 def _onnx(repository: Repository, file: str) -> Source:
@@ -109,6 +97,37 @@ def _onnx(repository: Repository, file: str) -> Source:
         if name.startswith(file):  # its external data
             repository.fetch(name)
     return read_onnx(repository.fetch(file))
+
+
+def _gpt2(config: dict[str, Any], checkpoint: dict[str, Array]) -> Graph:
+    def given(**names: tuple[str, ...]) -> dict[str, Any]:
+        return {
+            ours: config[key]
+            for ours, keys in names.items()
+            for key in keys
+            if config.get(key) is not None
+        }
+
+    sizes = given(
+        layers=("n_layer", "num_hidden_layers"),
+        width=("n_embd", "hidden_size"),
+        heads=("n_head", "num_attention_heads"),
+        vocabulary=("vocab_size",),
+        positions=("n_positions", "max_position_embeddings"),
+    )
+    style = given(
+        hidden=("n_inner",),
+        activation=("activation_function",),
+        epsilon=("layer_norm_epsilon",),
+        scales_by_width=("scale_attn_weights",),
+        scales_by_layer=("scale_attn_by_inverse_layer_idx",),
+        tied=("tie_word_embeddings",),
+    )
+    tensors = {name.removeprefix("transformer."): array for name, array in checkpoint.items()}
+    # GPT-2's own default is twice as deep as the zoo's.
+    return decoders.gpt2(
+        **{"layers": 12, **sizes}, checkpoint=tensors, style=decoders.Gpt2Style(**style)
+    )
 
 
 def _from_checkpoint(repository: Repository, config: dict[str, Any]) -> Graph:
@@ -125,19 +144,7 @@ def _from_checkpoint(repository: Repository, config: dict[str, Any]) -> Graph:
             classifiers.VGGS[plain], plain != architecture, classes, repository.checkpoint()
         )
     if architecture == "gpt2":
-        names = {
-            "layers": "n_layer",
-            "width": "n_embd",
-            "heads": "n_head",
-            "vocabulary": "vocab_size",
-            "positions": "n_positions",
-        }
-        sizes = {ours: config[theirs] for ours, theirs in names.items() if theirs in config}
-        tensors = {
-            name.removeprefix("transformer."): array
-            for name, array in repository.checkpoint().items()
-        }
-        return decoders.gpt2(**sizes, checkpoint=tensors)
+        return _gpt2(config, repository.checkpoint())
     known = ", ".join([*classifiers.RESNETS, *classifiers.VGGS, "gpt2"])
     raise NpulabError(
         f"its architecture '{architecture}' is not one of {known}. Export it to ONNX."

@@ -1,3 +1,4 @@
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,13 @@ def pytest_configure(config):
     # LLVM optimizes the cached kernels again as one module, so only a later process runs what users run.
     if not hasattr(config, "workerinput"):
         subprocess.run([sys.executable, "-c", _WARM_UP], check=True, capture_output=True)
+
+
+@pytest.fixture(autouse=True)
+def logging_as_in_a_library():
+    """The command line keeps npulab's log to itself, and tests call it in this process."""
+    log = logging.getLogger("npulab")
+    log.handlers, log.propagate = [], True
 
 
 @pytest.fixture(scope="session")

@@ -174,8 +174,8 @@ def find_masks(
     """`samples` are the user's own, and `ranges` those that were given."""
     products = (node for node in graph.nodes if node.op == "Mul" and len(node.inputs) == 2)
     switches = {n.outputs[0]: made for n in products if (made := _switch(graph, n, samples))}
-    inputs = {}
-    for name in (port.name for port in graph.inputs if is_float(port.dtype)):
+    inputs, taken = {}, Masks(switches, {}).switch_inputs
+    for name in (p.name for p in graph.inputs if is_float(p.dtype) and p.name not in taken):
         is_mask = is_added_to_scores(graph, name)
         found = _input_sentinels([sample[name] for sample in samples], is_mask)
         low, high = (ranges or {}).get(name, (-1, 1))

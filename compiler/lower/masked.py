@@ -7,7 +7,7 @@ compiling, so the device only has to know where it is.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from math import ceil, frexp, isfinite
+from math import frexp, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -182,9 +182,8 @@ def coded(context: Context, tensors: Sequence[Masked], gap: float = 0) -> list[C
     reach = max(reach_of(context, tensor.ordinary) for tensor in tensors)
     require(reach < _WIDEST, "its values beside a mask have no known bound. Give one with --ranges")
     mantissa, exponent = frexp(2.01 * reach + gap or 1.0)
-    spacing = ceil(8 * mantissa) * 2.0 ** (
-        exponent - 3
-    )  # few bits, so every format holds it exactly
+    # Few bits, so every format holds it exactly; and low in its octave, so a distance to it fits too.
+    spacing = (5 / 8 if mantissa <= 5 / 8 else 1) * 2.0**exponent
     values = {level.value for tensor in tensors for level in tensor.levels}
     if any(abs(value) <= spacing for value in values):
         return coded(context, [held_up_to(context, tensor, spacing) for tensor in tensors], gap)

@@ -40,7 +40,7 @@ def checked_ranges(content: Mapping[str, Any], path: PathLike) -> Ranges:
     ranges = {}
     for name, pair in content.items():
         try:
-            low, high = map(float, pair if isinstance(pair, list | tuple) else ())
+            low, high = map(float, pair if isinstance(pair, list | tuple | np.ndarray) else ())
         except (TypeError, ValueError, OverflowError):
             low, high = 1, 0
         if not (isfinite(low) and isfinite(high) and low <= high):

@@ -56,7 +56,8 @@ class QuantConfig(BaseModel):
                 raise NpulabError(
                     f"there is no setting '{key}'. {suggest(key, QuantConfig.model_fields)}"
                 )
-            settings[key] = value.lower() if isinstance(value, str) else value
+            if isinstance(value, str):
+                settings[key] = value.split(",") if key.startswith("exclude") else value.lower()
         merged = {
             **PRESETS[base],
             **_TARGETS.get(settings.get("target", ""), {}),

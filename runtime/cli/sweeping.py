@@ -41,7 +41,7 @@ def _read_sweep_file(path: Path) -> dict[str, Any]:
             raise NpulabError(f"{path}: there is no key '{typed}'. {suggest(key, _FILE_KEYS)}")
         if isinstance(value, dict):
             value = [
-                f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}"
+                f"{k}={', '.join(map(str, v)) if isinstance(v, list) else v}"
                 for k, v in value.items()
             ]
         items = [

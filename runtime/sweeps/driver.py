@@ -12,23 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler.graph.ir import SHAPES_ONLY, Graph, distinct
-from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike
+from ...hwconfigs.guard import Guard, guarding, has_format
 from ...hwconfigs.technology import read_technology
-from ...hwconfigs.writing import replacing
+from ...hwconfigs.writing import Drafts, replacing
+from .. import arguments
 from ..job import Job
 from ..progress import progress_bar
 from ..report.model import FIGURES, Report
 from ..report.table import Table, as_csv, as_markdown
+from ..run_folder import retire_run
 from ..sources import is_program_folder
 from ..tensors import file_names
+from .executors import pool_for
 from .space import Constraint, Objective, Row, Space, pareto_front
 from .store import Store
-from .worker import code_version, executor_for, pack, time_point
+from .worker import code_version, pack, time_point
 
 log = logging.getLogger("npulab")
 FORMAT, VERSION = "npulab-sweep", 1
+PAGE_MARK = "npulab"  # every page that npulab writes names it
 
 
 @dataclass
@@ -138,7 +142,7 @@ class _Sweep:
             return 0
         running: dict[Future[dict[str, Any]], tuple[str, str, dict[str, int]]] = {}
         with (
-            executor_for(workers, scheduler) as (executor, width),
+            pool_for(workers, scheduler) as (executor, width, check),
             progress_bar("points", total) as update,
         ):
             finished = total - count
@@ -146,7 +150,9 @@ class _Sweep:
             def collect(until: int) -> None:
                 nonlocal finished
                 while len(running) > until:
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    if not (done := wait(running, 1, FIRST_COMPLETED).done):
+                        check()
+                    for future in done:
                         self.store.add(*running.pop(future), future.result())
                         update(finished := finished + 1, "")
 
@@ -192,11 +198,29 @@ def _rank(result: SweepResult, by_model: list[list[Row]]) -> None:
         }
 
 
+def _retire_best(drafts: Drafts, out: Path) -> None:
+    """What an earlier sweep chose there, which may be no design of this one."""
+    for folder in filter(Path.is_dir, (out / "best").glob("*")):
+        retire_run(drafts, folder, out)
+        if has_format(folder / "report.html", PAGE_MARK):
+            drafts.retire(folder / "report.html", out)
+
+
+def _check_folder(out: Path) -> None:
+    guard = Guard()
+    guard.check(out / "sweep.json", format=FORMAT)
+    guard.check(out / "report.html", format=PAGE_MARK)
+    guard.check(out / "points.jsonl", format=FORMAT)
+    guard.check(out / "results.csv", format="meets_constraints")
+    guard.check(out / "results.md", format="## Points")
+
+
+@guarding()
 def sweep(
     models: Any,
     vary: Mapping[str, Any],
     out: PathLike,
-    hw: HWConfig | None = None,
+    hw: arguments.Machine | None = None,
     *,
     where: Sequence[str] = (),
     pareto: Sequence[str] = ("fps", "area_mm2"),
@@ -221,18 +245,19 @@ def sweep(
         raise NpulabError(
             "a sweep compiles each point, so it needs one or more models, and no compiled folder."
         )
-    space = Space(hw or HWConfig(), vary)
+    space = Space(arguments.machine(hw), vary)
     goal = Objective.parse(best or ("area_mm2" if where else "fps"), space)
     result = SweepResult(
         space,
-        [Constraint.parse(text, space) for text in where],
-        [Objective.parse(text, space) for text in pareto],
+        [Constraint.parse(text, space) for text in arguments.texts(where)],
+        [Objective.parse(text, space) for text in arguments.names(pareto)],
         goal,
         command=command,
     )
+    _check_folder(out)
     state = _Sweep(named, space, Store(out / "points.jsonl"), choices)
     try:
-        result.timed = state.time_missing(workers, scheduler)
+        result.timed = state.time_missing(arguments.size(workers or 0, "workers"), scheduler)
     except BrokenExecutor:
         raise NpulabError(
             "a worker process died, perhaps for lack of memory. Run the same command again to go on."
@@ -243,14 +268,15 @@ def sweep(
     result.rows = [row for rows in by_model for row in rows]
     _rank(result, by_model)
     with replacing() as drafts:
+        _retire_best(drafts, out)
         drafts.write(out / "results.csv", as_csv(result.table()))
         drafts.write(out / "results.md", as_markdown(result.table()))
     for name, stem in file_names(list(named)).items() if result.best is not None else ():
         job = state.job(name, result.best or {})
         if name not in state.shapes_only:
             job.validate()
-            job.save(out / "best" / stem)
         job.what_if()
+        job.save(out / "best" / stem)
         job.write_report(out / "best" / stem / "report.html")
         result.best_reports[name] = job.report
     with replacing() as drafts:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ _RELATIONS = {
 _MORE_IS_BETTER = ("fps", "fps_per_watt", "mac_utilization")
 # The search within the array is shared by points that differ only in these, so they vary fastest.
 _CHEAP_TO_VARY = ("l2m_size", "ext_rd_bw", "ext_wr_bw", "clock", "process_nm")
+# Three digits after a comma, with a leading zero or with a unit that the number before it lacks.
+_THOUSANDS = re.compile(r"\d+,\s*0\d\d[^,:]*|(?<![\w.])\d{1,3},\d{3}\s*[kmgt][^,:]*", re.I)
 Row = dict[str, Any]
 
 
@@ -50,13 +52,13 @@ def _range(key: str, text: str) -> list[int]:
 
 
 def values_of(key: str, given: Any) -> list[int]:
-    items = (
-        given.split(",")
-        if isinstance(given, str)
-        else list(given)
-        if isinstance(given, Sequence)
-        else [given]
-    )
+    if isinstance(given, str) and (grouped := _THOUSANDS.search(given)):
+        raise NpulabError(
+            f"--vary {key}={given}: '{grouped[0]}' could be one value or two. Drop the comma "
+            "within a number, and give each value its own unit."
+        )
+    is_list = isinstance(given, Iterable) and getattr(given, "shape", None) != ()
+    items = given.split(",") if isinstance(given, str) else list(given) if is_list else [given]
     values = [
         v
         for item in map(str, items)

@@ -2,16 +2,9 @@
 
 import hashlib
 import io
-import os
 import pickle
-import sys
-import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
 from copy import copy
 from functools import cache, lru_cache
-from multiprocessing import get_context, parent_process
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -84,47 +77,3 @@ def time_point(task: bytes, keys: dict[str, int], version: str) -> dict[str, Any
         return {"status": "ok", **report_of(simulator, _unpack(task)[2]).figures()}
     except NpulabError as error:
         return {"status": " ".join(str(error).split())}
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def executor_for(workers: int | None, scheduler: str | None) -> Iterator[tuple[Executor, int]]:
-    """An executor, and how many points to keep in flight."""
-    if scheduler:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise NpulabError(
-                "--scheduler needs Dask. In npulab's folder, run: pip install '.[cluster]'"
-            ) from None
-        try:
-            client = Client(scheduler, timeout=15, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise NpulabError(
-                f"--scheduler {scheduler}: cannot connect: {error}. Start one with 'dask scheduler'."
-            ) from None
-        with client:
-            yield client.get_executor(pure=False), max(16, 4 * sum(client.nthreads().values()))
-        return
-    count = workers or (
-        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    )
-    # Forked workers start with the imports done, and need no `if __name__` in the user's script.
-    context = get_context("fork" if sys.platform == "linux" else "spawn")
-    pool: Executor = (
-        ProcessPoolExecutor(count, context, _end_with_parent)
-        if count > 1
-        else ThreadPoolExecutor(1)
-    )
-    try:
-        yield pool, 2 * count
-    finally:
-        pool.shutdown(cancel_futures=True)

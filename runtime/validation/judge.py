@@ -97,8 +97,7 @@ class Judge:
         rtol = self._region_tolerance(part, actual)
         island = Bounds(whole, min(rtol, tolerances.ISLAND))
         if is_float(whole) and not self._quantizes(part) and island.exclude(actual).any():
-            floats = [whole, *(edge.value for edge in self.island(name).edges)]
-            rtol = max(rtol, tolerances.for_island(floats))
+            rtol = max(rtol, tolerances.for_island([whole, *self.island(name).floats()]))
             island = Bounds(whole, min(rtol, tolerances.ISLAND))
         region = Bounds(alone, rtol)
         apart = island.exclude(actual)

@@ -124,6 +124,16 @@ class Nudged:
         }
         return self.session({**self.given, **nudges})[self.target]
 
+    def floats(self) -> Iterator[Array]:
+        """All that ONNX Runtime holds on the way to the target."""
+        for node, _, value, *_ in self.edges:
+            yield value
+            if (
+                node.op_type == "InstanceNormalization" and value.ndim > 2
+            ):  # it scales, then centres
+                variance = value.var(tuple(range(2, value.ndim)), keepdims=True)
+                yield value / np.sqrt(variance + attributes(node).get("epsilon", 1e-5))
+
     def signs(self, like: Array) -> Array:
         return self.random.integers(0, 2, like.shape, np.int8) * np.float32(2) - 1
 

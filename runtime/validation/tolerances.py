@@ -14,6 +14,8 @@ ISLAND = 1e-3  # all the floats between exact tensors, judged whole
 APPROXIMATED = 2.0**-14  # one region by itself
 ROUNDED = 2.0**-17  # one that only adds, moves and quantizes: under a step of 16 bits
 _EVEN_SPAN = 64  # floats whose largest values are within this of each other lose nothing
+# A mask from this size on acts as one that is just far enough out for its exponential to vanish.
+_FAR_MASK, _STAND_IN = 2.0**26, 32
 NARROW_FLOATS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}  # one step of each
 
 _ONLY_ROUND = {
@@ -31,9 +33,14 @@ def for_region(nodes: Iterable[NodeProto]) -> float:
 
 def for_island(floats: Iterable[Array]) -> float:
     """How closely an island should come out. Its floats share 32 bits, so unlike sizes cost precision."""
-    sizes = [size for array in floats if (size := float(np.nanmax(abs(array), initial=0)))]
+    sizes: list[float] = []
+    for size in (abs(array) for array in floats):
+        hidden = (size >= _FAR_MASK) & ~is_ordinary(size)
+        sizes += filter(
+            None, [float(np.nanmax(size[~hidden], initial=0)), _STAND_IN * bool(hidden.any())]
+        )
     span = max(sizes, default=1) / min(sizes, default=1)
-    return min(ISLAND, APPROXIMATED * max(1, span / _EVEN_SPAN)) if span < np.inf else ISLAND
+    return min(ISLAND, APPROXIMATED * max(1, span / _EVEN_SPAN))
 
 
 class Bounds:

@@ -5,7 +5,7 @@ past.L.value. Outputs: logits for the last token, or for all, and new.L.key and 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -63,6 +63,17 @@ class _Decoder(Transformer):
         )
 
 
+class Gpt2Style(NamedTuple):
+    """What a checkpoint's config.json may change."""
+
+    hidden: int = 0  # four times the width, if 0
+    activation: str = "gelu_new"
+    epsilon: float = 1e-5
+    scales_by_width: bool = True
+    scales_by_layer: bool = False
+    tied: bool = True
+
+
 def gpt2(
     layers: int = 6,
     width: int = 768,
@@ -71,15 +82,17 @@ def gpt2(
     positions: int = 1024,
     all_logits: int = 0,
     checkpoint: Checkpoint = None,
+    style: Gpt2Style = Gpt2Style(),  # noqa: B008  (it is immutable)
 ) -> Graph:
     """The defaults are distilgpt2's, and the tensor names those of its checkpoint."""
     net = _Decoder(width, heads, checkpoint, tokens=1, past=min(127, positions - 1))
+    net.epsilon, scale = float(style.epsilon), net.score_scale if style.scales_by_width else 1.0
     ids, places = net.start()
     x = net.node(
         "Add", net.embedding(ids, "wte", vocabulary), net.embedding(places, "wpe", positions)
     )
     for layer in range(layers):
-        name = f"h.{layer}"
+        name, net.score_scale = f"h.{layer}", scale / (layer + 1 if style.scales_by_layer else 1)
         net.node(
             "Split",
             net.linear(net.layer_norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn", width, 3 * width),
@@ -95,10 +108,15 @@ def gpt2(
             "Add",
             x,
             net.perceptron(
-                net.layer_norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc", f"{name}.mlp.c_proj", "tanh"
+                net.layer_norm(x, f"{name}.ln_2"),
+                f"{name}.mlp.c_fc",
+                f"{name}.mlp.c_proj",
+                style.activation,
+                style.hidden,
             ),
         )
-    net.constants["lm_head.weight"] = np.ascontiguousarray(net.constants["wte.weight"].T)
+    head = "wte.weight" if style.tied else net.parameter("lm_head.weight", (vocabulary, width), 1)
+    net.constants["lm_head.weight"] = np.ascontiguousarray(net.constants[head].T)
     logits = net.node(
         "MatMul",
         net.layer_norm(net.last_token(x, all_logits), "ln_f"),

@@ -6,9 +6,21 @@ from typing import Any
 import numpy as np
 
 from ...compiler.graph.ir import Port
-from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.errors import NpulabError, suggest
 from ..sources import DEFAULT_DIMS_KEY
 from .builder import Builder, Checkpoint
+
+_ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    **dict.fromkeys(("gelu", "gelu_python"), ("Gelu", {"approximate": "none"})),
+    **dict.fromkeys(
+        ("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"),
+        ("Gelu", {"approximate": "tanh"}),
+    ),
+    **dict.fromkeys(("silu", "swish"), ("Swish", {"alpha": 1.0})),
+    "quick_gelu": ("Swish", {"alpha": 1.702}),
+    "leaky_relu": ("LeakyRelu", {}),
+    **{op.lower(): (op, {}) for op in ("Relu", "Tanh", "Sigmoid", "Mish")},
+}
 
 
 class Transformer(Builder):
@@ -17,6 +29,7 @@ class Transformer(Builder):
             raise NpulabError(f"a width of {width} does not split into {heads} heads of even size.")
         super().__init__(checkpoint, opset=21)
         self.width, self.heads, self.head_width = width, heads, width // heads
+        self.epsilon, self.score_scale = 1e-5, self.head_width**-0.5
         self.metadata[DEFAULT_DIMS_KEY] = json.dumps(dims)
 
     def port(self, name: str, dtype: Any, *shape: int | str) -> str:
@@ -43,7 +56,7 @@ class Transformer(Builder):
             self.parameter(f"{name}.weight", (self.width,), 0.05, 1),
             self.parameter(f"{name}.bias", (self.width,), 0.05),
         )
-        return self.node("LayerNormalization", x, gain, offset, name=name, epsilon=1e-5)
+        return self.node("LayerNormalization", x, gain, offset, name=name, epsilon=self.epsilon)
 
     def embedding(self, ids: str, name: str, rows: int) -> str:
         return self.node(
@@ -62,7 +75,7 @@ class Transformer(Builder):
         scores = self.node(
             "MatMul", query, self.node("Transpose", keys, perm=[0, 1, 3, 2]), name=f"{name}.scores"
         )
-        scores = self.node("Mul", scores, self.constant(self.head_width**-0.5))
+        scores = self.node("Mul", scores, self.constant(self.score_scale))
         weights = self.node(
             "Softmax",
             self.node("Add", scores, mask) if mask else scores,
@@ -83,11 +96,23 @@ class Transformer(Builder):
             self.attend(name, query, keys, values, mask), f"{name}.out", self.width, self.width
         )
 
-    def perceptron(self, x: str, first: str, second: str, approximate: str = "none") -> str:
-        hidden = self.node(
-            "Gelu", self.linear(x, first, self.width, 4 * self.width), approximate=approximate
-        )
-        return self.linear(hidden, second, 4 * self.width, self.width)
+    def activated(self, x: str, activation: str) -> str:
+        """By transformers' name for the function."""
+        if activation not in _ACTIVATIONS:
+            hint = suggest(str(activation), _ACTIVATIONS)
+            raise NpulabError(f"the activation_function '{activation}' is not supported. {hint}")
+        op, settings = _ACTIVATIONS[activation]
+        if op != "Swish":
+            return self.node(op, x, **settings)
+        gate = self.node("Sigmoid", self.node("Mul", x, self.constant(settings["alpha"])))
+        return self.node("Mul", x, gate)
+
+    def perceptron(
+        self, x: str, first: str, second: str, activation: str = "gelu", hidden: int = 0
+    ) -> str:
+        hidden = hidden or 4 * self.width
+        x = self.activated(self.linear(x, first, self.width, hidden), activation)
+        return self.linear(x, second, hidden, self.width)
 
     def padding_mask(self, mask: str) -> str:
         """From ones and zeros [batch, keys] to what is added to the scores."""

@@ -9,7 +9,7 @@ from support.programs import simulate
 from npulab.isa.costs import curve_entries
 from npulab.isa.table import INSTRUCTIONS
 from npulab.isa.types import Type, pack_weights, scale_word
-from npulab.iss import jit
+from npulab.iss.kernel_builds import host_builds
 from npulab.iss.kernels import microkernel
 
 WHOLE = [Type.u8, Type.i8, Type.u16, Type.i16, Type.i32]
@@ -370,7 +370,7 @@ _DOTS = [(name, 2, dot) for name, dot in microkernel.PAIR_DOTS.items()] + [
     ("variant", "depth", "dot"), _DOTS, ids=[f"{name}-{depth}" for name, depth, _ in _DOTS]
 )
 def test_every_microkernel_that_this_host_runs(variant, depth, dot):
-    if variant not in jit.host_variants():
+    if variant not in host_builds():
         pytest.skip(f"this host has no {variant}")
     (rows, vectors), steps, rng = microkernel.BLOCKING[variant], 9, np.random.default_rng(0)
     kernel = microkernel.microkernel(dot, rows, vectors)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from support.graphs import Net, assert_valid, random_hardware, random_model
 
 from npulab.runtime import HWConfig, Job, NpulabError, sweep
+from npulab.runtime.sweeps import executors
 from npulab.runtime.sweeps.space import Objective, pareto_front, values_of
 
 VARY = {"array_rows": "2:16", "l2m_size": "4kB,8kB,1MB", "lrm_size": [512, "4kB"]}
@@ -148,6 +150,38 @@ def test_a_sweep_on_dask_survives_losing_a_worker(model, reference, tmp_path):
         and len(stored(tmp_path)) == 24
         and table(tmp_path) == table(reference[1])
     )
+
+
+def test_a_cluster_with_no_workers_or_no_scheduler_gives_a_message(model, tmp_path, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr(executors, "WORKER_SECONDS", 1)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        attempt = partial(
+            sweep, model, {"array_rows": 2}, tmp_path, scheduler=cluster.scheduler_address
+        )
+        with pytest.raises(NpulabError, match="has no workers"):
+            attempt()
+        monkeypatch.setattr(executors, "WORKER_SECONDS", 60)
+        monkeypatch.setattr(executors.log, "warning", lambda *_: cluster.close())
+        with pytest.raises(NpulabError, match="it has closed"):
+            attempt()
+
+
+def test_a_range_in_a_file_is_no_number_in_base_60(model, tmp_path, npulab):
+    (tmp_path / "s.yaml").write_text(
+        f"models: {model}\nworkers: 1\nvary:\n  array_rows: 2:8\n  array_cols: 010"
+    )
+    rows = json.loads(npulab("sweep", tmp_path / "s.yaml", "--out", tmp_path, "--json")[1])["rows"]
+    assert [(row["array_rows"], row["array_cols"]) for row in rows] == [(2, 10), (4, 10), (8, 10)]
+
+
+@pytest.mark.parametrize("text", ["1,024kB", "1,048,576", "1MB,16,384 kB", "1, 024kB"])
+def test_a_comma_within_a_number_is_refused(text):
+    with pytest.raises(NpulabError, match="one value or two"):
+        values_of("l2m_size", text)
+    assert values_of("lrm_size", "256,512,1kB,128kB") == [256, 512, 1024, 128 << 10]
 
 
 def test_ranges_and_their_errors():

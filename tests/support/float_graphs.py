@@ -5,12 +5,14 @@ here: neither takes anything from npulab.
 """
 
 from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import TensorProto, ValueInfoProto, helper, load, numpy_helper
 
-from npulab.runtime import Job, NpulabError
+from npulab.runtime import Job, NpulabError, quantize
 
 LOWEST = float(np.finfo(np.float32).min)
 SENTINELS = (LOWEST, -np.inf, -1e9, -1e4, -1e30, -65504.0, -1e12)
@@ -285,27 +287,62 @@ def masked_places(expected):
     return abs(expected) >= min(jumps, default=np.inf)
 
 
+def _is_tie(node, values):
+    x = values[node.input[0]].astype(float)
+    if node.op_type == "QuantizeLinear":
+        steps, last_bits = (
+            x / values[node.input[1]],
+            2.0**-17 * np.iinfo(values[node.input[2]].dtype).max,
+        )
+        return (abs(steps % 1 - 0.5) < 2 * last_bits).any()
+    scores = np.sort(x, node.attribute[0].i)
+    best, second = (scores.take(n, node.attribute[0].i, mode="wrap") for n in (-1, -2))
+    return ((best != second) & np.isclose(best, second, rtol=1e-6, atol=0)).any()
+
+
 def has_tie(model, inputs):
-    """Whether an ArgMax or a Hardmax picks between values that float32 can hardly tell apart."""
-    for node in (node for node in model.graph.node if node.op_type in ("ArgMax", "Hardmax")):
-        cut = deepcopy(model)
-        cut.graph.output[0].name = node.input[0]
-        scores = np.sort(plain_outputs(cut, inputs)[node.input[0]], node.attribute[0].i)
-        best, second = (scores.take(n, node.attribute[0].i, mode="wrap") for n in (-1, -2))
-        if ((best != second) & np.isclose(best, second, rtol=1e-6, atol=0)).any():
-            return True
-    return False
+    """Whether a quantizer, an ArgMax or a Hardmax meets a value at which its last bits decide."""
+    model = deepcopy(model) if hasattr(model, "graph") else load(model)
+    nodes = [n for n in model.graph.node if n.op_type in ("ArgMax", "Hardmax", "QuantizeLinear")]
+    names = {name for node in nodes for name in node.input} - {model.graph.output[0].name}
+    model.graph.output.extend(ValueInfoProto(name=name) for name in names)
+    values = plain_outputs(model, inputs)
+    with np.errstate(invalid="ignore"):
+        return any(_is_tie(node, values) for node in nodes)
 
 
-def outcome(seed):
+def _quantized(model, inputs, seed, folder):
+    """With a convolution at either end, so that there is something to quantize."""
+    ((name, result),) = plain_outputs(model, inputs).items()
+    for source, target, channels in (
+        ("x0", "first", inputs["x0"].shape[1]),
+        (name, "last", result.shape[1]),
+    ):
+        weights = np.random.default_rng(seed).standard_normal(
+            (channels, channels, 1, 1), np.float32
+        )
+        model.graph.initializer.append(numpy_helper.from_array(weights, f"{target}.weights"))
+        node = helper.make_node("Conv", [source, f"{target}.weights"], [target])
+        model.graph.node.insert(0 if target == "first" else len(model.graph.node), node)
+    model.graph.node[1].input[0], model.graph.output[0].name = "first", "last"
+    preset = ("A8W8", "A16W8", "XINT8")[seed % 3]
+    return quantize(model, Path(folder, "q.onnx"), preset, inputs).model
+
+
+def outcome(seed, quantized=False):
     """How a graph fares, and a line that describes it."""
     model, inputs = random_float_model(seed)
+    with TemporaryDirectory() as folder:
+        try:
+            return _outcome(_quantized(model, inputs, seed, folder) if quantized else model, inputs)
+        except NpulabError as error:
+            return "refused", str(error)
+
+
+def _outcome(model, inputs):
     ((name, expected),) = plain_outputs(model, inputs).items()
     job = Job(model, "qc-n", quantize=False)
-    try:
-        validation = job.validate(inputs)
-    except NpulabError as error:
-        return "refused", str(error)
+    validation = job.validate(inputs)
     error = error_of(job.outputs[name], expected, masked_places(expected))
     kind = f"{'right' if error <= TOLERANCE else 'wrong'} and {'passed' if validation.passed else 'failed'}"
     if kind == "wrong and passed" and has_tie(model, inputs):

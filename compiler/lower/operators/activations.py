@@ -82,7 +82,7 @@ def periodic(site: Site) -> Value:
     function = {"Sin": np.sin, "Cos": np.cos, "Tan": np.tan}[site.node.op]
     if table := arithmetic.tabulate(context, function, (value,)):
         return table
-    value = context.fixed(value)
+    value = context.fine(value)
     turns = context.fixed(
         arithmetic.multiply(context, value, 1 / (2 * pi)), min((value.fraction or 0) + 2, 30)
     )
@@ -185,6 +185,7 @@ def stepped(site: Site) -> Value:
         return np.asarray(x, value.dtype)
 
     site.require(value.is_float or bias == int(bias), "on integers, its bias must be whole")
+    site.require(op != "Shrink" or above >= 0, "its lambd must not be negative")
     value = site.stored(0)[0]
     high = number(1) if op == "Sign" else arithmetic.subtract(context, value, number(bias))
     result = arithmetic.select(

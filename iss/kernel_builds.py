@@ -1,0 +1,66 @@
+"""Which build of the kernels this host runs. A build is a choice of GEMM micro-kernels."""
+
+import logging
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import llvmlite.binding
+import numba
+
+from ..hwconfigs.errors import NpulabError
+
+log = logging.getLogger("npulab")
+# Best first, with the CPU feature that each needs.
+_FEATURES = {"vnni": "+avx512vnni", "avx512": "+avx512bw", "avx2": "+avx2", "portable": ""}
+_UNPROVEN = ("vnni", "avx512")  # the project's own tests may never have run on a host that has them
+_PASSED, _FAILED = "passed", "failed: "
+
+
+def host_builds() -> list[str]:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = llvmlite.binding.get_host_cpu_features().flatten()
+    return [name for name, needs in _FEATURES.items() if needs in ("", *features.split(","))]
+
+
+def fault_of(build: str) -> str:
+    """Compares it with the portable build, in a process that an illegal instruction may kill."""
+    done = subprocess.run(
+        [sys.executable, "-m", f"{__package__}.kernels.self_check", build],
+        env={**os.environ, "NPULAB_KERNEL": "portable", "PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+    )
+    said = done.stderr.strip().splitlines()[-1:] or [
+        f"its check ended with status {done.returncode}"
+    ]
+    return said[0] if done.returncode else ""
+
+
+def _recorded_fault(build: str, folder: Path) -> str:
+    path, verdict = folder / f"{build}-{llvmlite.binding.get_host_cpu_name()}.checked", ""
+    with suppress(OSError, ValueError):
+        verdict = path.read_text()
+    if verdict != _PASSED and not verdict.startswith(_FAILED):
+        verdict = _FAILED + fault if (fault := fault_of(build)) else _PASSED
+        with suppress(OSError):
+            path.write_text(verdict)
+    return verdict.removeprefix(_FAILED) if verdict != _PASSED else ""
+
+
+def chosen_build(folder: Path) -> str:
+    """The best that works, from NPULAB_KERNEL down. `folder` keeps what the checks found."""
+    usable = host_builds()
+    wanted = os.environ.get("NPULAB_KERNEL", "").lower() or usable[0]
+    if wanted not in usable:
+        raise NpulabError(f"NPULAB_KERNEL: this host runs {', '.join(usable)}, not '{wanted}'.")
+    for build in usable[usable.index(wanted) :]:
+        if not (fault := build in _UNPROVEN and _recorded_fault(build, folder)):
+            break
+        log.warning(
+            "the %s kernels are not used on this host, and slower ones are: %s", build, fault
+        )
+    return build

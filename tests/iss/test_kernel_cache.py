@@ -1,0 +1,77 @@
+"""The kernel cache heals itself, and a build that is new to a host is checked first."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from npulab.iss import kernel_builds, kernel_cache
+from npulab.iss.kernels import microkernel, self_check
+
+KERNEL = """
+from npulab.iss import jit
+
+@jit.entry
+def double(x):
+    return 2 * x
+
+print(jit.needs_compiling(double), double(21), sum(double.stats.cache_hits.values()))
+"""
+COMPILED, LOADED = "True 42 0", "False 42 1"
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    environment = {**os.environ, "NPULAB_CACHE": str(tmp_path / "cache")}
+    command = [sys.executable, tmp_path / "kernel.py"]
+    return lambda: subprocess.check_output(command, env=environment, text=True).strip()
+
+
+def test_a_damaged_file_is_built_again(run, tmp_path):
+    damages = {
+        "*.nbi": lambda data: b"",
+        "*.1.nbc": lambda data: data[: len(data) // 2],
+        "*.nbc": lambda data: data[:900] + bytes(400) + data[1300:],
+    }
+    assert run() == COMPILED
+    for pattern, damage in damages.items():
+        (path,) = (tmp_path / "cache").rglob(pattern)
+        path.write_bytes(damage(path.read_bytes()))
+        assert run() == COMPILED
+    assert run() == LOADED
+
+
+def test_a_read_only_cache_is_used(tmp_path, monkeypatch):
+    (tmp_path / "digest/any").mkdir(parents=True)
+    (tmp_path / "digest/any/kernel.nbc").write_text("warm")
+    monkeypatch.setenv("NPULAB_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        kernel_cache, "_is_writable", lambda folder: False
+    )  # root can write anywhere
+    folder = kernel_cache.usable_folder("digest")
+    assert not folder.is_relative_to(tmp_path) and (folder / "any/kernel.nbc").read_text() == "warm"
+
+
+def test_the_check_passes_the_best_build_here_and_notices_a_wrong_one(monkeypatch):
+    assert not kernel_builds.fault_of(kernel_builds.host_builds()[0])
+    assert kernel_builds.fault_of("no such build")
+    monkeypatch.setitem(microkernel.PAIR_DOTS, "vnni", microkernel.PAIR_DOTS["portable"])
+    monkeypatch.setitem(
+        microkernel.QUAD_DOTS, "vnni", microkernel._portable(microkernel.I8, signed_x=True)
+    )
+    assert "int8 products differ" in self_check.difference("vnni")
+
+
+def test_a_build_that_fails_its_check_gives_way_with_a_warning(tmp_path, monkeypatch, caplog):
+    checked = []
+    monkeypatch.delenv("NPULAB_KERNEL", raising=False)
+    monkeypatch.setattr(
+        kernel_builds, "host_builds", lambda: ["vnni", "avx512", "avx2", "portable"]
+    )
+    monkeypatch.setattr(
+        kernel_builds, "fault_of", lambda name: checked.append(name) or "wrong" * (name == "vnni")
+    )
+    assert [kernel_builds.chosen_build(tmp_path) for _ in range(2)] == ["avx512"] * 2
+    assert checked == ["vnni", "avx512"] and caplog.text.count("the vnni kernels are not used") == 2
