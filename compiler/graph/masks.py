@@ -1,7 +1,7 @@
 """Where a graph makes sentinels: huge values, such as -1e9 or minus infinity, that mask a place."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -199,8 +199,8 @@ def sentinel_places(node: Node) -> tuple[Sequence[int], bool]:
     return places.get(node.op, ()), node.op == "Pad"
 
 
-def masked_tensors(graph: Graph, masks: Masks) -> set[str]:
-    """The tensors that can hold a sentinel, whatever the samples show."""
+def masked_tensors(graph: Graph, masks: Masks, huge: Collection[str]) -> set[str]:
+    """The tensors that can hold a sentinel. After a maximum, only those that were seen to be `huge`."""
     found = {*masks.switches, *masks.inputs}
     for node in graph.nodes:
         places, alone = sentinel_places(node)
@@ -208,6 +208,7 @@ def masked_tensors(graph: Graph, masks: Masks) -> set[str]:
         if node.op in ("ConstantOfShape", "Pad") and "value" in node.attributes:
             constants, alone = [np.asarray(node.attributes["value"])], True
         made = any(sentinels_in(array, alone) for array in constants if array is not None)
-        if node.op not in _ABSORBING and (made or not found.isdisjoint(node.inputs)):
+        keeps = node.op not in _ABSORBING or node.outputs[0] in huge
+        if keeps and (made or not found.isdisjoint(node.inputs)):
             found.update(node.outputs)
     return found

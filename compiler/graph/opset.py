@@ -47,15 +47,30 @@ def _with_gains_by_channel(old: Graph, node: Node, constants: dict[str, Array]) 
     return [replace(node, inputs=tuple(inputs))]
 
 
+def _by_flat_rows(graph: Graph, node: Node, axis: int) -> list[Node]:
+    """Before opset 13, Hardmax runs along all axes from `axis` on."""
+    rows, hits, shape = (graph.fresh(f"{node.outputs[0]}:{n}") for n in ("rows", "hits", "shape"))
+    return [
+        Node("Flatten", node.name, node.inputs, (rows,), {"axis": axis}),
+        Node("Hardmax", node.name, (rows,), (hits,), {"axis": -1}),
+        Node("Shape", node.name, node.inputs, (shape,)),
+        Node("Reshape", node.name, (hits, shape), node.outputs),
+    ]
+
+
 def _corrected(old: Graph, new: Graph) -> Graph:
     constants: dict[str, Array] = {}
 
     def correct(node: Node) -> list[Node]:
         if node.op == "Resize" and old.opset < 11 <= new.opset:
             return _with_old_coordinates(new, node, constants)
+        before = old.producers.get(node.outputs[0])
+        untouched = before is not None and (before.op, before.inputs) == (node.op, node.inputs)
+        if node.op == "Hardmax" and old.opset < 13 <= new.opset and before and untouched:
+            return _by_flat_rows(new, node, before.attributes.get("axis", 1))
         is_constant = all(name in old.constants for name in node.inputs[1:])
         if node.op == "GroupNormalization" and old.opset < 21 <= new.opset and is_constant:
-            return _with_gains_by_channel(old, old.producers.get(node.outputs[0], node), constants)
+            return _with_gains_by_channel(old, before or node, constants)
         return [node]
 
     return new.rewritten([part for node in new.nodes for part in correct(node)], constants)

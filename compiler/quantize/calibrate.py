@@ -71,12 +71,12 @@ def calibrate(
     usual = select(graph, config, set(floats))
     clipped = set(usual.tensors) - set(usual.same_as) if config.calibration != "minmax" else set()
     seen, count = {name: Distribution(name in clipped) for name in floats}, 0
-    first, checked, not_finite = list[Sample](), set(usual.tensors), dict[str, int]()
+    first, not_finite = list[Sample](), dict[str, int]()
     for count, sample in enumerate(samples, 1):
         values, first = {**sample, **session(sample)}, first or [sample]
         for name, distribution in seen.items():
             array = values[name]
-            if name in checked and not np.isfinite(array).all():
+            if not np.isfinite(array).all():
                 not_finite.setdefault(name, count)
                 array = array[np.isfinite(array)]
             distribution.add(array, *_range_of(values[name], name in sample))
@@ -85,7 +85,9 @@ def calibrate(
     ranges = {name: (d.low, d.high) for name, d in seen.items()}
 
     least, most = integer_range(scales.dtype_of(config.activations))
-    in_float = beyond_any_scale(graph, first, ranges) | unlike_joins(graph, ranges, 2**16 - 1)
+    in_float = beyond_any_scale(graph, first, ranges, not_finite) | unlike_joins(
+        graph, ranges, 2**16 - 1
+    )
     wide = unlike_joins(graph, ranges, most - least) - in_float
     layers, tensors, same_as = select(graph, config, set(floats) - in_float, wide)
     for name in (name for name in not_finite if strict and name in tensors):

@@ -1,11 +1,11 @@
 """Tensors that one narrow scale would destroy: masks, exponentials, and joins of unlike ranges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ...isa.types import Array
 from ..graph.exponentials import through_logarithms
 from ..graph.ir import Graph, Node
-from ..graph.masks import find_masks, is_added_to_scores, masked_tensors
+from ..graph.masks import LEAST_SENTINEL, find_masks, is_added_to_scores, masked_tensors
 from ..lower.ranges import Ranges
 from .selection import MIXING, MOVING, SPATIAL
 
@@ -15,11 +15,12 @@ _CARRIERS = (*MOVING, *MIXING, *SPATIAL, "Relu", "LeakyRelu", "Pad", "Gather", "
 
 
 def beyond_any_scale(
-    graph: Graph, samples: Sequence[Mapping[str, Array]], ranges: Ranges
+    graph: Graph, samples: Sequence[Mapping[str, Array]], ranges: Ranges, infinite: Collection[str]
 ) -> set[str]:
     """Those that hold sentinels, or lie inside a spelled-out function of exponentials."""
     inside = graph.producers.keys() - through_logarithms(graph).producers.keys()
-    return masked_tensors(graph, find_masks(graph, samples, ranges)) | inside
+    huge = {name for name, ends in ranges.items() if max(map(abs, ends)) >= LEAST_SENTINEL / 16}
+    return masked_tensors(graph, find_masks(graph, samples, ranges), {*huge, *infinite}) | inside
 
 
 def _is_unlike(graph: Graph, node: Node, ranges: Ranges, steps: int) -> bool:

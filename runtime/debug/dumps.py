@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -40,4 +41,8 @@ def dump_failure(job: "Job", folder: Path) -> None:
         return
     with replacing() as drafts:
         drafts.write(folder / "model.onnx", failure.model.SerializeToString(), Content.MODEL)
-        np.savez(drafts.path(folder / "inputs.npz"), allow_pickle=False, **failure.inputs)
+        # numpy.savez would take a tensor that is named `file` for its own argument.
+        with ZipFile(drafts.path(folder / "inputs.npz"), "w") as archive:
+            for name, array in failure.inputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)

@@ -184,6 +184,7 @@ CORNERS = {
     "large_exponent": (17, lambda s: s("Exp", s.input([40.0, 39.3, 38.1]))),
     "large_factor": (17, lambda s: s("Softmax", s("Mul", s.input(1e-5 * s.rng.standard_normal(8)), 1e5))),
     "softmax_of_tanh": (17, lambda s: s("Softmax", s("Tanh", s.input([-9.0, 9, 0])))),
+    "log_softmax_of_tanh": (17, lambda s: s("LogSoftmax", s("Mul", s("Tanh", s.input([-9.0, 9, 0])), 60.0))),
     "repeated_axis": (18, lambda s: s("ReduceMean", s.normal(2, 3), [1, -1])),
     "integer_prelu": (17, lambda s: s("PRelu", s.input(np.int32([-3, 4])), np.int32([2]))),
     "unsigned_sign": (17, lambda s: s("Sign", s.input(np.uint8([0, 5, 255])))),

@@ -95,6 +95,39 @@ def test_a_stack_of_matrices_can_be_quantized_dynamically(tmp_path):
     assert_kept(s, y, tmp_path, QuantConfig(dynamic=True, reduce_range=True))
 
 
+PADS = [0, 0, 1, 2, 0, 0, 0, 1]
+CONVERTED = {"onnx_convert_opset_version": {"target_opset_version": 21}}
+TRANSFORMS = {
+    "hardmax": (11, lambda s: s("Hardmax", conv(s)), CONVERTED),
+    "softmax": (11, lambda s: s("Softmax", conv(s)), CONVERTED),
+    "resize": (10, lambda s: s("Resize", conv(s), [1.0, 1, 1.5, 2], mode="linear"), CONVERTED),
+    "upsample": (9, lambda s: s("Upsample", conv(s), [1.0, 1, 1.5, 2], mode="linear"), CONVERTED),
+    "pad": (17, lambda s: s("Conv", s("Pad", conv(s), PADS, 1.0), np.ones((2, 4, 3, 3))), {"onnx_simplify": {}}),
+    "reflect": (17, lambda s: s("Conv", s("Pad", conv(s), PADS, mode="reflect"), np.ones((2, 4, 3, 3))), {"onnx_simplify": {}}),
+    "zeros": (17, lambda s: s("Conv", s("Pad", conv(s), PADS), np.ones((2, 4, 3, 3))), {"onnx_simplify": {}}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_the_libraries_behind_the_passes_keep_a_model_as_it_is(tmp_path, name):
+    """Their older releases did not, which sets the lowest versions in pyproject.toml."""
+    (opset, build, passes), source, target = (
+        TRANSFORMS[name],
+        tmp_path / "a.onnx",
+        tmp_path / "b.onnx",
+    )
+    s = Sketch(opset)
+    y = build(s)
+    onnx.save(s.model(y), source)
+    keys = {
+        "input_model_config": {"input_model_path": str(source)},
+        "output_model_path": str(target),
+    }
+    (tmp_path / "t.yaml").write_text(yaml.dump({**keys, "passes": passes}))
+    transform(tmp_path / "t.yaml")
+    assert error_of(*(plain_outputs(path, s.inputs)[y] for path in (target, source))) < 1e-5
+
+
 def test_a_rewrite_that_changes_the_model_writes_nothing(float_model, tmp_path):
     bug = next(bug for bug in BUGS["rewrites"] if bug.new == "offset - mean")
     keys = {

@@ -341,6 +341,8 @@ def outcome(seed, quantized=False):
 
 def _outcome(model, inputs):
     ((name, expected),) = plain_outputs(model, inputs).items()
+    if np.isnan(expected).all():
+        return "refused", "the model gives only NaN"
     job = Job(model, "qc-n", quantize=False)
     validation = job.validate(inputs)
     error = error_of(job.outputs[name], expected, masked_places(expected))

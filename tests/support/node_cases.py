@@ -22,7 +22,7 @@ def node_cases():
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     found = {}
     for case in cases:
         nodes = case.model.graph.node

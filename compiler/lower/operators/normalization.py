@@ -26,7 +26,7 @@ def softmax(site: Site) -> Value:
 
 def softmax_over(site: Site, value: Value, axes: Sequence[int], logarithm: bool = False) -> Value:
     context = site.context
-    _, below, powers = shifted_exponentials(context, value, axes)
+    _, below, powers = shifted_exponentials(context, value, axes, logarithm)
     total = replace(folds.fold_sum(context, powers, axes), low=0.99)
     if logarithm:
         return arithmetic.subtract(

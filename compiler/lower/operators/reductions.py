@@ -61,13 +61,14 @@ def root_sum_of_squares(
 
 
 def shifted_exponentials(
-    context: Context, value: Value, axes: Sequence[int]
+    context: Context, value: Value, axes: Sequence[int], whole_distances: bool = False
 ) -> tuple[Value, Value, Value]:
     """The largest along `axes`, the distances below it, and their exponentials."""
     value = folds.linear(context, value)
     lowest = Type.i32.low * value.scale.item()
     # A distance may saturate only where its exponential is 0 anyway, and headroom makes that rare.
-    if value.is_fixed and value.low - value.high < lowest and (lowest > -32 or not value.loose):
+    must_fit = whole_distances or lowest > -32 or not value.loose
+    if value.is_fixed and value.low - value.high < lowest and must_fit:
         value = context.fixed(value, (value.fraction or 0) - 1)
     value = folds.in_memory(context, value)
     top = context.stored(folds.fold_extreme(context, "max", value, axes))[0]
