@@ -10,8 +10,8 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from npulab.runtime import Job
-from npulab.runtime.metrics import distance
-from npulab.runtime.sources import exact_runner
+from npulab.runtime.data.metrics import distance
+from npulab.runtime.models.opening import exact_runner
 
 REPOSITORY, TOKENS = "Xenova/all-MiniLM-L6-v2", 24
 SENTENCES = [

@@ -10,8 +10,8 @@ from npulab.compiler.pipeline import compile_for, prepare
 from npulab.compiler.schedule.plan import ScheduleOptions
 from npulab.iss.simulator import Simulator
 from npulab.runtime import HWConfig
+from npulab.runtime.models.opening import ModelSpec, read_source
 from npulab.runtime.report.model import report_of
-from npulab.runtime.sources import ModelSpec, read_source
 
 MODELS = ("resnet18", "resnet50", "vgg11", "mobilenet_v2", "efficientnet_b0", "yolo", "unet")
 LADDERS = {

@@ -11,7 +11,7 @@ from npulab.compiler.graph.qoperator import QOPERATORS
 from npulab.compiler.lower.stage import OPERATORS
 from npulab.hwconfigs.config import HWConfig, preset_names, unit_of
 from npulab.isa.table import REQUIRED, TABLE, Operand
-from npulab.runtime import zoo
+from npulab.runtime.models import zoo
 
 DOCS = Path(__file__).parent
 

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..compiler.graph.ir import Graph as Graph
+    from ..compiler.graph.ir import Node as Node
     from ..compiler.graph.passes import graph_pass as graph_pass
     from ..compiler.lower.custom import register_operator as register_operator
     from ..compiler.quantize.config import QuantConfig as QuantConfig
@@ -11,14 +13,14 @@ if TYPE_CHECKING:
     from ..hwconfigs.config import HWConfig as HWConfig
     from ..hwconfigs.errors import NpulabError as NpulabError
     from ..hwconfigs.errors import ProgramFault as ProgramFault
-    from .accuracy import evaluate as evaluate
-    from .accuracy import layer_errors as layer_errors
-    from .comparison import compare as compare
+    from .accuracy.evaluation import evaluate as evaluate
+    from .accuracy.evaluation import layer_errors as layer_errors
+    from .accuracy.quantization import quantize as quantize
+    from .accuracy.quantization import save_model as save_model
+    from .data.comparison import compare as compare
     from .generation import Generator as Generator
     from .job import Job as Job
-    from .pass_files import transform as transform
-    from .quantization import quantize as quantize
-    from .quantization import save_model as save_model
+    from .models.pass_files import transform as transform
     from .sweeps.driver import sweep as sweep
 
 _HOMES = {
@@ -31,13 +33,15 @@ _HOMES = {
     "Generator": ".generation",
     "register_operator": "..compiler.lower.custom",
     "QuantConfig": "..compiler.quantize.config",
+    "Graph": "..compiler.graph.ir",
+    "Node": "..compiler.graph.ir",
     "graph_pass": "..compiler.graph.passes",
-    "quantize": ".quantization",
-    "save_model": ".quantization",
-    "transform": ".pass_files",
-    "compare": ".comparison",
-    "evaluate": ".accuracy",
-    "layer_errors": ".accuracy",
+    "quantize": ".accuracy.quantization",
+    "save_model": ".accuracy.quantization",
+    "transform": ".models.pass_files",
+    "compare": ".data.comparison",
+    "evaluate": ".accuracy.evaluation",
+    "layer_errors": ".accuracy.evaluation",
 }
 __all__ = list(_HOMES)
 

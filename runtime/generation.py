@@ -10,9 +10,9 @@ from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
 from ..isa.types import Array
 from .arguments import Machine
+from .data.tensors import dtype_named
 from .job import Job
-from .sources import ModelSpec, read_source
-from .tensors import dtype_named
+from .models.opening import ModelSpec, read_source
 
 
 def decoding_speed(

@@ -18,16 +18,18 @@ from ..hwconfigs.writing import write_file
 from ..isa.program import Program, load_program
 from ..isa.types import Array
 from ..iss.simulator import Run, Simulator
-from . import arguments, tensors
-from .batches import run_each
-from .frontend import Frontend, Inputs
-from .images import METADATA_KEY, Preprocessing
-from .inputs import checked_inputs, synthetic_for
+from . import arguments
+from .data import tensors
+from .data.images import METADATA_KEY, Preprocessing
+from .models.opening import ModelSpec, is_program_folder
+from .models.source import ZOO
 from .progress import progress_bar
 from .report import plots
 from .report.model import Report, report_of
-from .run_folder import save_run
-from .sources import ZOO, ModelSpec, is_program_folder
+from .runs.batches import run_each
+from .runs.frontend import Frontend, Inputs
+from .runs.inputs import checked_inputs, synthetic_for
+from .runs.run_folder import save_run
 from .validation.results import Validation
 
 if TYPE_CHECKING:
@@ -299,7 +301,7 @@ class Job:
 
         A compiled folder needs its model as `against`.
         """
-        from .evidence import evidence_of
+        from .runs.evidence import evidence_of
         from .validation.check import Validator
 
         if self._is_folder and against is None:
@@ -324,7 +326,7 @@ class Job:
     @_exclusive
     def what_if(self) -> list[dict[str, Any]]:
         """What doubling each resource would gain, by compiling and simulating again."""
-        from .bottlenecks import doubled
+        from .runs.bottlenecks import doubled
 
         def program_for(hw: HWConfig) -> Program:
             return self.program if self._is_folder else self._frontend.compile_for(hw)

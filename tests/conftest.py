@@ -40,7 +40,7 @@ def shared():
 
 def _saved(graph, folder, name):
     from npulab.compiler.graph.ir import to_onnx
-    from npulab.runtime.saving import with_typed_outputs
+    from npulab.runtime.models.saving import with_typed_outputs
 
     path = folder.mktemp("model") / name
     path.write_bytes(to_onnx(with_typed_outputs(graph)).SerializeToString())

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def open_job(model: str, hw: str | None, settings: list[str] | None, **choices: Any) -> "Job":
     from ...isa.program import load_program
-    from ..sources import is_program_folder
+    from ..models.opening import is_program_folder
 
     if is_program_folder(Path(model, "program")) and not Path(model, "program.s").exists():
         model = str(Path(model, "program"))  # what `run --out` wrote
@@ -29,8 +29,8 @@ def open_job(model: str, hw: str | None, settings: list[str] | None, **choices: 
 
 def read_inputs(items: list[str] | None, job: "Job") -> dict[str, Any] | None:
     """Files without a name fill the model's inputs in order."""
-    from ..images import is_image
-    from ..tensors import read_arrays
+    from ..data.images import is_image
+    from ..data.tensors import read_arrays
 
     inputs: dict[str, Any] = {}
     for item in items or ():

@@ -82,7 +82,7 @@ def quantize(
     config = QuantConfig(
         preset, **{key: value for key, value in given.items() if value is not None}
     )
-    from .. import quantization
+    from ..accuracy import quantization
 
     steps, choices = (
         shared.photo_steps(resize, crop, mean, std),
@@ -135,7 +135,7 @@ def export(
     ],
 ) -> None:
     """Write the fake_quant and deploy models from a float model and a record."""
-    from ..quantization import save_model
+    from ..accuracy.quantization import save_model
 
     print(
         *(
@@ -148,7 +148,7 @@ def export(
 
 def transform(file: Annotated[Path, Argument(metavar="FILE.yaml")]) -> None:
     """Run the graph passes that a YAML file lists."""
-    from ..pass_files import transform as run_file
+    from ..models.pass_files import transform as run_file
 
     before, after = run_file(file, print)
     rows = [(op, before[op], after[op]) for op in sorted(before | after)]
@@ -165,8 +165,8 @@ def compare(
     json: shared.Json = False,
 ) -> None:
     """L2, cosine, PSNR and the largest error between arrays."""
-    from ..comparison import FIGURES
-    from ..comparison import compare as compare_files
+    from ..data.comparison import FIGURES
+    from ..data.comparison import compare as compare_files
 
     result = compare_files(a, b)
     rows = (
@@ -196,10 +196,11 @@ def evaluate(
     json: shared.Json = False,
 ) -> None:
     """Top-1 and top-5 accuracy of float, quantized and simulated runs."""
-    from .. import accuracy
+
+    from ..accuracy import evaluation
 
     machine = shared.hardware(hw, settings) if simulate else None
-    rows = accuracy.evaluate(
+    rows = evaluation.evaluate(
         models,
         data,
         labels,
@@ -227,11 +228,11 @@ def layers(
     json: shared.Json = False,
 ) -> None:
     """Show, layer by layer, where quantization loses accuracy."""
-    from .. import accuracy
+    from ..accuracy import evaluation
 
-    rows = accuracy.layer_errors(float_model, quantized_model, data, max_samples=max_samples)
+    rows = evaluation.layer_errors(float_model, quantized_model, data, max_samples=max_samples)
     if plot:
-        accuracy.plot_layer_errors(rows, plot)
+        evaluation.plot_layer_errors(rows, plot)
     cells = ((r["layer"], r["op"], r["own_sqnr_db"], r["sqnr_db"]) for r in rows)
     shared.print_json(rows) if json else shared.print_table(
         "Signal to noise, dB", ("layer", "operator", "alone", "with all before it"), cells

@@ -50,7 +50,7 @@ def _write_views(
 
 def _check_targets(out: Path | None, files: list[Path | None], technology: Path | None) -> None:
     """Refuses before the run, and before anything is written."""
-    from ..run_folder import check_run_folder
+    from ..runs.run_folder import check_run_folder
 
     if technology:
         note_input(technology)
@@ -131,7 +131,7 @@ def run(
     no_fusion: NoFusion = False,
 ) -> None:
     """Compile a model or load a compiled folder, simulate it, and report."""
-    from ..images import read_labels, top_labels
+    from ..data.images import read_labels, top_labels
 
     if timing_only and (validate or against or labels or save_tensors):
         raise NpulabError(
@@ -209,8 +209,8 @@ def compile_(
     no_fusion: NoFusion = False,
 ) -> None:
     """Compile a model into a folder that runs without it."""
-    from ..run_folder import save_compiled
-    from ..sources import is_program_folder
+    from ..models.opening import is_program_folder
+    from ..runs.run_folder import save_compiled
 
     if is_program_folder(model):
         raise NpulabError(f"{model}: is already compiled. Run it, or compile the model itself.")

@@ -121,8 +121,8 @@ def sweep(
     from ..sweeps.space import Space
 
     Space(machine, varied)  # refuses a bad range before the compiler loads
-    from ..report.pages import sweep_findings, sweep_table
     from ..sweeps.driver import sweep as run_sweep
+    from ..sweeps.pages import sweep_findings, sweep_table
 
     result = run_sweep(
         file.get("models", []), varied, one("out", out), machine, where=many("where", where),

@@ -10,7 +10,7 @@ from ...hwconfigs.errors import NpulabError, ProgramFault, suggest
 from ...isa.table import Engine
 from ...isa.types import Array, Type
 from ...iss.simulator import Run
-from ..tensors import read_tensor
+from ..data.tensors import read_tensor
 
 _MOST_SHOWN = 4096
 

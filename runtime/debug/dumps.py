@@ -9,7 +9,7 @@ import numpy as np
 from ...compiler.schedule.plan import schedule
 from ...hwconfigs.guard import Content
 from ...hwconfigs.writing import replacing
-from ..tensors import file_names
+from ..data.tensors import file_names
 
 if TYPE_CHECKING:
     from ..job import Job

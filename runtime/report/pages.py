@@ -1,11 +1,11 @@
-"""Reports to send to others: one self-contained HTML page for a run or a sweep, or plain tables."""
+"""Reports to send to others: one self-contained HTML page for a run, or plain tables."""
 
 import base64
 import shlex
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...hwconfigs.config import HWConfig, unit_of
 from ...hwconfigs.errors import NpulabError
@@ -14,21 +14,16 @@ from ...iss.simulator import Simulator
 from . import charts, plots
 from .model import Report
 from .summary import tables_of, verdict_of
-from .table import Quantity, Table, as_csv, as_markdown, is_numeric, shown
-
-if TYPE_CHECKING:
-    from ..sweeps.driver import SweepResult
-
-_MOST_ROWS = 5000  # a page stays quick to open; results.csv has all
+from .table import Table, as_csv, as_markdown, is_numeric, shown
 
 
-def _chart(text: str, height: float, draw: Callable[..., None], *arguments: Any) -> tuple[str, str]:
+def chart(text: str, height: float, draw: Callable[..., None], *arguments: Any) -> tuple[str, str]:
     figure = plots.new_figure(11, height)
     draw(figure.subplots(), *arguments)
     return text, base64.b64encode(plots.picture(figure, "png")).decode()
 
 
-def _page(**parts: Any) -> str:
+def page(**parts: Any) -> str:
     from jinja2 import Template
 
     source = (Path(__file__).parent / "page.html.jinja").read_text(encoding="utf-8")
@@ -39,7 +34,7 @@ def _page(**parts: Any) -> str:
     )
 
 
-def _hardware(hw: HWConfig) -> Table:
+def hardware_table(hw: HWConfig) -> Table:
     return Table(
         "All hardware keys",
         ("key", "value", "unit", "meaning"),
@@ -50,7 +45,7 @@ def _hardware(hw: HWConfig) -> Table:
     )
 
 
-def _limits(report: Report) -> str:
+def limits_of(report: Report) -> str:
     cycles = Counter[str]()
     for region in report.regions:
         cycles[region.bound] += region.cycles
@@ -87,10 +82,10 @@ def _run_page(report: Report, simulator: Simulator) -> str:
         for part, mj in report.energy_breakdown_mj.items()
     ]
     *tables, summary = tables_of(report)
-    return _page(
+    return page(
         title=f"npulab run: {report.model}",
         findings=[
-            f"Validation: {verdict_of(report)}. {_limits(report)}",
+            f"Validation: {verdict_of(report)}. {limits_of(report)}",
             *(f"Warning: {warning}" for warning in report.warnings),
         ],
         cards=[
@@ -102,17 +97,17 @@ def _run_page(report: Report, simulator: Simulator) -> str:
             ("area", f"{report.area_mm2:.3g} mm²"),
         ],
         charts=[
-            _chart("Cycles per region", 4.5, plots.draw_regions, report),
-            _chart(
+            chart("Cycles per region", 4.5, plots.draw_regions, report),
+            chart(
                 "Engine timeline",
                 1.2 + 1.3 * min(4, simulator.hw.cores),
                 charts.draw_engines,
                 report,
                 simulator,
             ),
-            _chart("L2M over time", 2.5, plots.draw_memory, report, simulator),
-            _chart("Bandwidth over time", 2.5, plots.draw_bandwidth, report, simulator),
-            _chart("Roofline", 4, charts.draw_roofline, report),
+            chart("L2M over time", 2.5, plots.draw_memory, report, simulator),
+            chart("Bandwidth over time", 2.5, plots.draw_bandwidth, report, simulator),
+            chart("Roofline", 4, charts.draw_roofline, report),
         ],
         tables=[
             summary,
@@ -122,7 +117,7 @@ def _run_page(report: Report, simulator: Simulator) -> str:
                 ("part", "mJ", "mm²"),
                 [*energy, ("DRAM, apart", report.dram_energy_mj, "")],
             ),
-            _hardware(simulator.hw),
+            hardware_table(simulator.hw),
         ],
         command=_command(report),
     )
@@ -160,82 +155,3 @@ def run_document(report: Report, simulator: Simulator, path: Path) -> str:
                 )
             )
     raise NpulabError(f"{path}: a report is written as .html, .md, .csv or .json.")
-
-
-def sweep_findings(result: "SweepResult") -> list[str]:
-    wanted = " and ".join(map(str, result.constraints))
-    if result.best is None:
-        return [f"No config runs every model{f' with {wanted}' if wanted else ''}."]
-    keys = ", ".join(f"{key}={unit_of(key).show(value)}" for key, value in result.best.items())
-    goal = f"{'most' if result.goal.sign < 0 else 'least'} {result.goal.figure}{f' with {wanted}' if wanted else ''}"
-    lines = [
-        f"{name}: {shown(r.fps)} FPS, {r.power_mw:,.0f} mW, {r.area_mm2:.3g} mm². Validation: {verdict_of(r)}. {_limits(r)}"
-        for name, r in result.best_reports.items()
-    ]
-    return [f"The best config, for the {goal}: {keys}.", *lines]
-
-
-def sweep_table(result: "SweepResult", title: str, rows: list[dict[str, Any]]) -> Table:
-    columns, figures = (
-        result.space.columns,
-        ("fps", "latency_ms", "mac_utilization", "power_mw", "area_mm2"),
-    )
-    cells = (
-        [
-            row["model"],
-            *(Quantity(row[c], unit_of(k).show(row[c])) for k, c in columns.items()),
-            *(row.get(f, "") for f in figures),
-            row["status"],
-        ]
-        for row in rows
-    )
-    return Table(title, ("model", *columns.values(), *figures, "status"), list(cells))
-
-
-def sweep_page(result: "SweepResult") -> str:
-    rows, columns = result.rows, result.space.columns
-    best = [
-        row
-        for row in rows
-        if result.best is not None and all(row[columns[k]] == v for k, v in result.best.items())
-    ]
-    y, x, *_ = [*(objective.figure for objective in result.objectives), "area_mm2", "fps"]
-    front = [row for row in rows if row["pareto"]]
-    more = f" (the first {_MOST_ROWS:,}; results.csv has all)" * (len(rows) > _MOST_ROWS)
-    varied = (
-        f"--vary {columns[key]}={','.join(map(str, values))}"
-        for key, values in result.space.values.items()
-    )
-    changed = (
-        f"--set {key}={value}"
-        for key, value in result.space.base.model_dump().items()
-        if value != getattr(HWConfig(), key)
-    )
-    models = list(dict.fromkeys(row["model"] for row in rows))
-    where = (f"--where {shlex.quote(str(constraint))}" for constraint in result.constraints)
-    return _page(
-        title=f"npulab sweep: {', '.join(models)}",
-        findings=sweep_findings(result),
-        cards=[
-            ("points", len(rows)),
-            ("fit", sum(row["status"] == "ok" for row in rows)),
-            ("meet the constraints", sum(row["meets_constraints"] for row in rows)),
-            ("on the front", len(front)),
-        ],
-        charts=[
-            _chart("Pareto front", 5, charts.draw_pareto, rows, x, y, best),
-            *(
-                _chart("Roofline of the best config", 4, charts.draw_roofline, r)
-                for r in result.best_reports.values()
-            ),
-        ],
-        tables=[
-            sweep_table(result, "Pareto front", front),
-            sweep_table(result, f"All points{more}", rows[:_MOST_ROWS]),
-            _hardware(result.space.base)._replace(title="The base machine"),
-        ],
-        command=result.command
-        or " ".join(
-            ["npulab sweep", *map(shlex.quote, models), *changed, *varied, *where, "--out DIR"]
-        ),
-    )

@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,63 +17,21 @@ from ...hwconfigs.guard import Guard, guarding, has_format
 from ...hwconfigs.technology import read_technology
 from ...hwconfigs.writing import Drafts, replacing
 from .. import arguments
+from ..data.tensors import file_names
 from ..job import Job
+from ..models.opening import is_program_folder
 from ..progress import progress_bar
-from ..report.model import FIGURES, Report
-from ..report.table import Table, as_csv, as_markdown
-from ..run_folder import retire_run
-from ..sources import is_program_folder
-from ..tensors import file_names
+from ..report.table import as_csv, as_markdown
+from ..runs.run_folder import retire_run
 from .executors import pool_for
+from .pages import sweep_page
+from .result import FORMAT, SweepResult
 from .space import Constraint, Objective, Row, Space, pareto_front
 from .store import Store
 from .worker import code_version, pack, time_point
 
 log = logging.getLogger("npulab")
-FORMAT, VERSION = "npulab-sweep", 1
 PAGE_MARK = "npulab"  # every page that npulab writes names it
-
-
-@dataclass
-class SweepResult:
-    """`rows` are those of results.csv. `best` is the chosen config's varied keys, if any met the constraints."""
-
-    space: Space
-    constraints: list[Constraint]
-    objectives: list[Objective]
-    goal: Objective
-    rows: list[Row] = field(default_factory=list)
-    timed: int = 0
-    best: dict[str, int] | None = None
-    best_reports: dict[str, Report] = field(default_factory=dict)
-    command: str = ""
-
-    def table(self) -> Table:
-        headers = [
-            "model",
-            *self.space.columns.values(),
-            "status",
-            *FIGURES,
-            "meets_constraints",
-            "pareto",
-        ]
-        return Table(
-            "Points", headers, [[row.get(name, "") for name in headers] for row in self.rows]
-        )
-
-    def content(self) -> dict[str, Any]:
-        best = {
-            name: json.loads(report.model_dump_json()) for name, report in self.best_reports.items()
-        }
-        return {
-            "format": FORMAT,
-            "version": VERSION,
-            "hw": self.space.base.model_dump(),
-            "timed": self.timed,
-            "rows": self.rows,
-            "best": self.best,
-            "best_reports": best,
-        }
 
 
 class _Task(NamedTuple):
@@ -234,8 +191,6 @@ def sweep(
 
     The best point has the least area of those that meet `where`, or without constraints the most FPS.
     """
-    from ..report.pages import sweep_page
-
     listed, out = list(models) if isinstance(models, list | tuple) else [models], Path(out)
     named = {
         str(model) if isinstance(model, str | Path) else f"model{n}": model

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...isa.types import Array
-from ..metrics import ordinary_largest
+from ..data.metrics import ordinary_largest
 from .floats import is_float, only_rounds
 from .judge import Judge, Verdict
 from .network import Network, attributes, describe, reads

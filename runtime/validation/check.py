@@ -9,7 +9,7 @@ from onnx import ModelProto, helper
 
 from ...hwconfigs.errors import NpulabError
 from ...isa.types import Array
-from ..metrics import loss
+from ..data.metrics import loss
 from . import tolerances
 from .causes import Held, cause_of
 from .floats import fed, in_float32

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...isa.types import Array
-from ..metrics import ordinary_largest
+from ..data.metrics import ordinary_largest
 from . import tolerances
 from .floats import is_float, only_rounds
 from .leeway import Edge, Nudged, may_jump

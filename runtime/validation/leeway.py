@@ -10,7 +10,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from ...isa.types import Array
-from ..metrics import ordinary_largest
+from ..data.metrics import ordinary_largest
 from .floats import is_float
 from .network import Editor, Network, attributes, input_at, rewired
 from .products import INTEGER_PRODUCTS

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ...isa.types import Array
-from ..metrics import IDENTICAL, Loss, distance, is_ordinary
+from ..data.metrics import IDENTICAL, Loss, distance, is_ordinary
 
 _LARGEST = 3e38  # stands for infinity, which JSON lacks
 

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from ...isa.types import Array
-from ..metrics import is_ordinary, ordinary_largest
+from ..data.metrics import is_ordinary, ordinary_largest
 from .floats import is_float
 
 # As parts of the largest ordinary value that is expected.

@@ -22,7 +22,7 @@ from support.graphs import Net, small_cnn  # noqa: E402
 from npulab.compiler.graph.ir import to_onnx  # noqa: E402
 from npulab.hwconfigs.technology import BUILT_IN  # noqa: E402
 from npulab.runtime import HWConfig, Job  # noqa: E402
-from npulab.runtime.saving import with_typed_outputs  # noqa: E402
+from npulab.runtime.models.saving import with_typed_outputs  # noqa: E402
 
 TEXTS = {
     "machine.yaml": "version: 1\nbase: qc-n\nocm_size: 6kB\narray_cols: 6\next_rd_bw: 8 GB/s\n",

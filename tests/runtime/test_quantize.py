@@ -23,9 +23,9 @@ from npulab.runtime import (
     quantize,
     save_model,
 )
-from npulab.runtime.images import Preprocessing, read_image
-from npulab.runtime.sources import read_source
-from npulab.runtime.zoo import classifiers
+from npulab.runtime.data.images import Preprocessing, read_image
+from npulab.runtime.models.opening import read_source
+from npulab.runtime.models.zoo import classifiers
 
 # Smooth, as photos are: in white noise, no rounding can make up for another.
 _COARSE = np.random.default_rng(0).standard_normal((48, 3, 3, 3)).astype(np.float32)
@@ -319,7 +319,7 @@ def test_a_new_pass_is_one_function(npulab, float_model, tmp_path):
     @graph_pass
     def keep_first(graph, count: int):
         from npulab.compiler.graph.ports import cut
-        from npulab.runtime.saving import with_typed_outputs
+        from npulab.runtime.models.saving import with_typed_outputs
 
         return with_typed_outputs(cut(graph, [graph.nodes[count - 1].name]))
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from support.float_graphs import Sketch
 
 from npulab.runtime import Job, NpulabError
-from npulab.runtime.images import Preprocessing, read_image
+from npulab.runtime.data.images import Preprocessing, read_image
 
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 PHOTO = np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8)

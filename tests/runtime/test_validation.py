@@ -14,8 +14,9 @@ from support import float_graphs, planted
 from support.float_graphs import Sketch, error_of, plain_outputs
 from support.graphs import Net
 
-from npulab.runtime import HWConfig, Job, QuantConfig, onnx_files, quantize
-from npulab.runtime.metrics import ordinary_largest
+from npulab.runtime import HWConfig, Job, QuantConfig, quantize
+from npulab.runtime.data.metrics import ordinary_largest
+from npulab.runtime.models import onnx_files
 
 
 @pytest.mark.parametrize(("quantized", "count"), [(False, 250), (True, 50)])

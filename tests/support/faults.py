@@ -12,7 +12,7 @@ from npulab.isa.syntax import Indexed, print_program
 from npulab.iss.hazards import check_hazards
 from npulab.iss.simulator import Simulator
 from npulab.runtime import HWConfig, Job, NpulabError, ProgramFault
-from npulab.runtime.tensors import read_tensor
+from npulab.runtime.data.tensors import read_tensor
 
 
 def _reaches(simulator):

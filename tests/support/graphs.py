@@ -10,7 +10,7 @@ from npulab.compiler.quantize.calibrate import calibrate
 from npulab.compiler.quantize.config import QuantConfig
 from npulab.compiler.quantize.qdq import apply_record
 from npulab.runtime import HWConfig, Job, NpulabError
-from npulab.runtime.zoo.builder import Builder
+from npulab.runtime.models.zoo.builder import Builder
 
 
 class Net(Builder):

@@ -22,7 +22,8 @@ from npulab.compiler.graph import (
     simplify,
 )
 from npulab.compiler.lower import mask_arithmetic, masked, ranges, site, stage, values
-from npulab.runtime import Job, NpulabError, tensors
+from npulab.runtime import Job, NpulabError
+from npulab.runtime.data import tensors
 from support.float_graphs import LOWEST, Sketch, error_of
 
 MICROSOFT = "com.microsoft"

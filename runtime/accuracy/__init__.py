@@ -1,0 +1,1 @@
+"""Quantizing a model, and measuring what that cost."""

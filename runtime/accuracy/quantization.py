@@ -1,0 +1,284 @@
+"""From a float model and some data to quantized models, their record and their ranges."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from ...compiler.graph.integer_kernels import to_qoperators
+from ...compiler.graph.ir import Graph, to_onnx
+from ...compiler.graph.opset import at_least_opset
+from ...compiler.graph.passes import keeps_meaning, run_passes
+from ...compiler.lower.ranges import Ranges, ranges_text
+from ...compiler.pipeline import simplify
+from ...compiler.quantize.calibrate import Calibration, calibrate
+from ...compiler.quantize.config import QuantConfig
+from ...compiler.quantize.equalize import equalize
+from ...compiler.quantize.qdq import apply_record, check_record, opset_needed
+from ...compiler.quantize.record import Record, digest_of, read_record, record_text
+from ...compiler.quantize.selection import is_quantized, weighted_layers
+from ...compiler.quantize.spool import Spool
+from ...compiler.quantize.tune import tune, with_own_parameters
+from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.files import PathLike
+from ...hwconfigs.guard import Content, Guard, guarding, has_format, same_file
+from ...hwconfigs.writing import replacing
+from ..data.datasets import samples_of
+from ..data.images import METADATA_KEY, Preprocessing
+from ..data.metrics import Loss
+from ..models.opening import (
+    ModelSpec,
+    load_plugins,
+    network_of,
+    open_source,
+    original_network,
+    read_source,
+)
+from ..models.pass_files import QuantizerPasses, read_quantizer_passes
+from ..models.saving import draft_model, with_typed_outputs
+from ..models.source import DEFAULT_DIMS_KEY
+from ..models.trials import (
+    Sample,
+    change_of_meaning,
+    losses,
+    require_running,
+    require_same_meaning,
+    trial_sample,
+)
+from ..progress import tracked
+from ..validation.network import Network
+
+log = logging.getLogger("npulab")
+_LEAST_COSINE = 0.99
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The files that `quantize` wrote. `float_model` is there if the record needs other weights than the source's."""
+
+    model: Path
+    ranges: Path
+    record: Path | None
+    float_model: Path | None
+    samples: int
+    float_bytes: int
+    quantized_bytes: int
+    outputs: tuple[Loss, ...] = ()  # against the float model, on the first sample
+
+
+def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
+    """The model to quantize, and the user's own file to hold it against."""
+    load_plugins()
+    source = open_source(spec.model)
+    graph = source.graph
+    if is_quantized(graph):
+        raise NpulabError(
+            f"{graph.name}: is already quantized. Run it as it is, or start from the float model."
+        )
+    fixed = (
+        spec.fixed(graph)
+        if spec.outputs or spec.shapes or spec.dims or DEFAULT_DIMS_KEY in graph.metadata
+        else graph
+    )
+    return with_typed_outputs(fixed.rewritten(fixed.nodes)), original_network(source)
+
+
+def _in_opset(graph: Graph, opset: int, sample: Sample | None) -> Graph:
+    """As it is, if converting would change it: ONNX Runtime's own quantizers work at any opset."""
+    result = at_least_opset(graph, opset, required=False)
+    return (
+        graph if result is graph or change_of_meaning(network_of(graph), result, sample) else result
+    )
+
+
+def _fake_quant(graph: Graph, record: Record, sample: Sample | None) -> Graph:
+    graph = _in_opset(graph, opset_needed(record), sample)
+    metadata = (
+        {**graph.metadata, METADATA_KEY: record.preprocessing}
+        if record.preprocessing
+        else graph.metadata
+    )
+    return apply_record(replace(graph, metadata=metadata), record)
+
+
+def _dynamic(graph: Graph, config: QuantConfig, sample: Sample) -> Graph:
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    older, graph = graph, at_least_opset(graph, 11)
+    if graph is not older:
+        require_same_meaning(network_of(older), graph, sample)
+    # MatMulInteger cannot run the scales for each channel that a stack of matrices would get.
+    stacked = any(
+        n.op == "MatMul" and graph.constants[n.inputs[1]].ndim > 2 for n in weighted_layers(graph)
+    )
+    excluded = {op.lower() for op in config.exclude_ops}
+    logging.disable(logging.WARNING)  # it advises its own preprocessing, which ours replaces
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantize_dynamic(
+                to_onnx(graph),
+                Path(folder, "model.onnx"),
+                [op for op in ("Conv", "MatMul", "Gemm", "Gather") if op.lower() not in excluded]
+                or ["none"],
+                config.per_channel and not stacked,
+                config.reduce_range,
+                QuantType.QInt8,
+                nodes_to_exclude=list(config.exclude_nodes),
+                extra_options={"MatMulConstBOnly": True},
+            )
+            result = read_source(Path(folder, "model.onnx"))
+    finally:
+        logging.disable(logging.NOTSET)
+    return replace(graph, nodes=result.nodes, constants=result.constants, opsets=result.opsets)
+
+
+def _calibrated(graph: Graph, samples: Any, config: QuantConfig) -> tuple[Graph, Calibration]:
+    if not config.adjusts_by_data:
+        return graph, calibrate(graph, samples, config)
+    with tempfile.TemporaryDirectory(prefix="npulab-") as folder:
+        spools = Spool(Path(folder, "quantized")), Spool(Path(folder, "float"))
+        found = calibrate(graph, spools[0].recording(spools[1].recording(samples)), config)
+        return tune(
+            graph,
+            found.record,
+            config,
+            spools,
+            lambda layers: tracked(layers, "tuning", len(layers)),
+        ), found
+
+
+@guarding()
+def quantize(
+    model: Any,
+    out: PathLike,
+    config: QuantConfig | str = "A8W8",
+    data: Any = None,
+    *,
+    preprocess: Callable[[Any], Any] | None = None,
+    max_samples: int | None = None,
+    passes: PathLike | None = None,
+    preprocessing: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    outputs: Sequence[str] = (),
+) -> Quantized:
+    """Writes the model `out`, and its .tranges and .record.txt beside it.
+
+    `data` is a folder, an array file, an array, any iterable (each item goes through `preprocess`), a
+    `CalibrationDataReader`, or None for random data.
+    """
+    config, out = QuantConfig(config) if isinstance(config, str) else config, Path(out)
+    plan = read_quantizer_passes(passes, model, out) if passes else QuantizerPasses([], [], None)
+    adjusted = config.equalize or config.adjusts_by_data
+    float_path = out.with_suffix(".float.onnx") if adjusted else plan.preprocessed
+    record_path, ranges_path = out.with_suffix(".record.txt"), out.with_suffix(".tranges")
+    source, original = _float_graph(ModelSpec.of(model, shapes, dims, outputs))
+    _check_targets(out, [float_path, plan.preprocessed], [record_path, ranges_path])
+    steps = Preprocessing.of(source.metadata.get(METADATA_KEY), preprocessing)
+    samples, total = samples_of(
+        ModelSpec(model).fixed(source), data, steps, preprocess, max_samples
+    )
+    if (sample := deepcopy(next(samples, None))) is None:
+        raise NpulabError("there are no calibration samples. Give at least one.")
+    graph = preprocessed = run_passes(source, plan.before, log.info) if passes else simplify(source)
+    if keeps_meaning(plan.before):
+        require_same_meaning(original, graph, sample)
+    if data is None and not config.dynamic:
+        log.warning(
+            "no calibration data was given, so it is random: expect poor accuracy. See --calib"
+        )
+    if adjusted:
+        graph = with_own_parameters(graph, add_bias=config.adjusts_by_data)
+    graph = equalize(graph) if config.equalize else graph
+    graph, (record, ranges, count, spared) = _calibrated(
+        graph, tracked(chain([sample], samples), "calibrating", total), config
+    )
+    if spared and not config.dynamic:
+        log.info(
+            "%d tensor(s) are left wider, as they hold a mask or ranges too unlike for one scale: %s",
+            len(spared),
+            ", ".join(spared[:5]) + ", ..." * (len(spared) > 5),
+        )
+    record.weights_digest, record.preprocessing = digest_of(graph), steps.model_dump_json()
+    graph = replace(graph, metadata={**graph.metadata, METADATA_KEY: record.preprocessing})
+    result = (
+        _dynamic(graph, config, sample) if config.dynamic else _fake_quant(graph, record, sample)
+    )
+    result = run_passes(result, plan.after, log.info)
+    result = to_qoperators(result) if config.form == "qoperator" else result
+    require_running(result, sample)
+    lost = _reported(losses(original, result, sample))
+    with replacing() as drafts:
+        for path, content in {plan.preprocessed: preprocessed, float_path: graph}.items():
+            if path:
+                draft_model(drafts, content, path, path.stem)
+        if not config.dynamic:
+            drafts.write(record_path, record_text(record))
+        elif has_format(record_path, "npulab quantization record"):
+            drafts.retire(record_path, out.parent)
+        drafts.write(ranges_path, ranges_text(_with_raw_names(ranges, result)))
+        size = draft_model(drafts, result, out, out.stem)
+    float_bytes = sum(array.nbytes for array in source.constants.values())
+    written = None if config.dynamic else record_path
+    return Quantized(out, ranges_path, written, float_path, count, float_bytes, size, lost)
+
+
+def _check_targets(out: Path, models: list[Path | None], beside: list[Path]) -> None:
+    """Refuses before calibrating, which can take minutes."""
+    guard, namesake = Guard(), out.with_suffix(".onnx")
+    for path in filter(None, (out, *models)):
+        guard.check(path, Content.MODEL)
+        if path is not out and same_file(path, out):
+            raise NpulabError(f"{out}: is named for two models. Give each a file of its own.")
+    for path in beside:
+        guard.check(path)
+        if namesake.exists() and not same_file(namesake, out):
+            raise NpulabError(
+                f"{out}: its {path.name} would pass for that of {namesake}. Choose another name."
+            )
+
+
+def _reported(found: list[Loss]) -> tuple[Loss, ...]:
+    for lost in (lost for lost in found if lost.cosine < _LEAST_COSINE):
+        log.warning(
+            "output '%s' keeps a cosine of only %.3f with the float model. Calibrate on real data, "
+            "or use --preset A16W8; 'npulab layers' shows where it is lost",
+            lost.name,
+            lost.cosine,
+        )
+    return tuple(found)
+
+
+def _with_raw_names(ranges: Ranges, quantized: Graph) -> Ranges:
+    raw = {f"{name}_float": pair for name, pair in ranges.items()}
+    return {name: pair for name, pair in {**raw, **ranges}.items() if name in quantized.names}
+
+
+@guarding()
+def save_model(model: Any, record: PathLike, prefix: PathLike) -> tuple[Path, Path]:
+    """Writes `<prefix>_fake_quant_model.onnx` (QDQ) and `<prefix>_deploy_model.onnx` (integer operators)."""
+    targets = Path(f"{prefix}_fake_quant_model.onnx"), Path(f"{prefix}_deploy_model.onnx")
+    scales, (graph, original) = read_record(record), _float_graph(ModelSpec(model))
+    if scales.weights_digest != digest_of(graph):
+        graph = simplify(graph)
+    check_record(graph, scales, str(record))
+    if scales.weights_digest not in ("", digest_of(graph)):
+        raise NpulabError(
+            f"{record}: was made for other weights than those of {graph.name}. After tuning, equalization "
+            "or a pass file, export from the float model that 'quantize' wrote."
+        )
+    if not scales.layers and not scales.tensors and not weighted_layers(graph):
+        raise NpulabError(f"{record}: the record is incomplete: it is empty. Calibrate again.")
+    sample = trial_sample(graph)
+    require_same_meaning(original, graph, sample)
+    fake_quant = _fake_quant(graph, scales, sample)
+    results = {"fakequant": fake_quant, "deploy": to_qoperators(fake_quant)}
+    with replacing() as drafts:
+        for (tag, result), target in zip(results.items(), targets, strict=True):
+            require_running(result, sample)
+            draft_model(drafts, result, target, tag)
+    return targets

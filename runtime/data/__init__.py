@@ -1,0 +1,1 @@
+"""Arrays, photos and datasets: reading them, and measuring how far apart they are."""

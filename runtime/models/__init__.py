@@ -1,0 +1,1 @@
+"""Models as files, hub repositories and the zoo: opening, rewriting and saving them."""

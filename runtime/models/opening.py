@@ -1,0 +1,165 @@
+"""Where a model comes from: a file, a folder, the zoo, the hub, or memory."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.files import PathLike
+from .. import arguments
+from .source import DEFAULT_DIMS_KEY, HUB, ZOO, Source, read_onnx
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from ...compiler.graph.ir import Graph
+    from ...compiler.lower.ranges import Ranges
+    from ..validation.network import Network
+
+
+@cache
+def load_plugins() -> None:
+    """Imports the modules that other packages name under the entry point `npulab.plugins`."""
+    from importlib.metadata import entry_points
+
+    for plugin in entry_points(group="npulab.plugins"):
+        try:
+            plugin.load()
+        except Exception as error:  # a stranger's code can raise anything
+            raise NpulabError(
+                f"the plugin '{plugin.value}' cannot be loaded: {error}. Mend or uninstall it."
+            ) from None
+
+
+def is_program_folder(model: object) -> bool:
+    return isinstance(model, str | Path) and any(
+        Path(model, name).is_file() for name in ("manifest.json", "program.s")
+    )
+
+
+def open_source(model: "PathLike | ModelProto") -> Source:
+    from onnx import ModelProto
+
+    from ...compiler.graph.load import from_onnx
+
+    if isinstance(model, ModelProto):
+        original = deepcopy(model)
+        return Source(from_onnx(model, model.graph.name or "model"), original)
+    if not isinstance(model, str | os.PathLike):
+        raise NpulabError(
+            f"a model is a path, a name or an onnx.ModelProto, not a {type(model).__name__}."
+        )
+    name = os.fspath(model)
+    if name.lower().startswith(ZOO):
+        from .zoo import build
+
+        return Source(build(name[len(ZOO) :]))
+    if is_program_folder(name):
+        raise NpulabError(f"{name}: is a compiled program, and this needs the model itself.")
+    if name.lower().startswith(HUB) or Path(name).is_dir():
+        from .repositories import read_repository
+
+        return read_repository(name)
+    return read_onnx(name)
+
+
+def read_source(model: "PathLike | ModelProto") -> "Graph":
+    return open_source(model).graph
+
+
+def network_of(graph: "Graph") -> "Network":
+    """A graph as validation takes it: written out as ONNX."""
+    from ...compiler.graph.evaluate import REFERENCES
+    from ...compiler.graph.ir import to_onnx
+    from ..validation.network import Network
+
+    return Network.of(to_onnx(graph), graph.name, REFERENCES)
+
+
+def original_network(source: Source) -> "Network":
+    """The user's own file. A model that was built in code has none, and is its own."""
+    from ...compiler.graph.evaluate import REFERENCES
+    from ..validation.network import Network
+    from .onnx_files import OnnxFile
+
+    original, name = source.original, source.graph.name
+    if original is None:
+        return network_of(source.graph)
+    model = original.model(name)[0] if isinstance(original, OnnxFile) else original
+    return Network.of(model, name, REFERENCES)
+
+
+def exact_runner(graph: "Graph") -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """A quantized graph with fixed shapes on ONNX Runtime, set up as the reference is."""
+    from ...compiler.graph.evaluate import synthetic_inputs
+    from ..validation.reference import runner
+
+    return runner(network_of(graph), synthetic_inputs(graph), graph.output_names)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model, and the choices that make it one fixed graph."""
+
+    model: Any
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    ranges: PathLike | Mapping[str, tuple[float, float]] | None = None
+
+    @staticmethod
+    def of(model: Any, shapes: Any, dims: Any, outputs: Any, ranges: Any = None) -> "ModelSpec":
+        """From the arguments of a public function."""
+        sizes = arguments.shapes(shapes), arguments.dims(dims)
+        return ModelSpec(model, *sizes, arguments.names(outputs), ranges)
+
+    def fixed(self, graph: "Graph", seen: Mapping[str, Sequence[int]] | None = None) -> "Graph":
+        """`seen` are the shapes of actual inputs, which settle what the flags leave open."""
+        from ...compiler.graph.ports import cut, fix_shapes
+
+        graph = cut(graph, self.outputs) if self.outputs else graph
+        shapes = dict(self.shapes)
+        for port in graph.inputs:
+            shape, declared = (seen or {}).get(port.name), port.shape or ()
+            if shape is not None and any(
+                isinstance(d, str) and d not in self.dims for d in declared
+            ):
+                shapes.setdefault(port.name, [1] * (len(shape) == len(declared) - 1) + list(shape))
+        defaults = json.loads(graph.metadata.get(DEFAULT_DIMS_KEY, "{}"))
+        return fix_shapes(graph, shapes, self.dims, defaults)
+
+    def given_ranges(self) -> "Ranges":
+        from ...compiler.lower.ranges import checked_ranges, read_ranges
+
+        if isinstance(self.ranges, Mapping):
+            return checked_ranges(self.ranges, "ranges")
+        if self.ranges:
+            return read_ranges(self.ranges)
+        if not isinstance(self.model, str | Path) or not str(self.model).lower().endswith(".onnx"):
+            return {}
+        beside = (Path(self.model).with_suffix(".tranges"), Path(f"{self.model}.tranges"))
+        return next((read_ranges(path) for path in beside if path.is_file()), {})
+
+
+def per_core(graph: "Graph", source: "Graph", cores: int, parallel: str) -> tuple["Graph", bool]:
+    """The graph that each core runs, and whether the cores split one inference between them.
+
+    A symbolic batch that the cores divide is shared out. Otherwise `batch` gives each core all of the model.
+    """
+    declared = {port.name: port.shape for port in source.inputs}
+    batched = [
+        p
+        for p in graph.inputs
+        if p.shape and isinstance((declared[p.name] or (0,))[0], str) and p.shape[0] % cores == 0
+    ]
+    if cores > 1 and parallel != "split" and batched and len(batched) == len(graph.inputs):
+        inputs = tuple(
+            replace(p, shape=(p.shape[0] // cores, *p.shape[1:])) for p in batched if p.shape
+        )
+        return replace(graph, inputs=inputs), False
+    return graph, parallel != "batch"

@@ -1,0 +1,1 @@
+"""The parts of a `Job`: its front end, inputs, batches, evidence for validation and output folder."""

@@ -1,0 +1,67 @@
+"""Many inputs through one loaded program. Each thread has its own memories, and reuses them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event, local
+from typing import Any
+
+import numpy as np
+
+from ...hwconfigs.errors import NpulabError
+from ...isa.types import Array
+from ...iss.simulator import Simulator
+from ..data import tensors
+
+MAX_THREADS = 256
+Result = tuple[dict[str, Array], dict[str, int]]  # the outputs, and what saturated
+
+
+def run_each(
+    simulator: Simulator,
+    samples: Iterable[Any],
+    read: Callable[[Any], Mapping[str, Array]],
+    threads: int,
+) -> Iterator[Result]:
+    """Results in the samples' order. `read` turns a sample into checked inputs, on the threads too."""
+    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+        raise NpulabError(f"threads: must be a whole number from 1 to {MAX_THREADS}.")
+    manifest, own, abandoned = simulator.program.manifest, local(), Event()
+    # The first run is made here, so that the threads find the weights and kernels loaded.
+    spare = [simulator.start()]
+
+    def stop_if_abandoned(_label: str) -> None:
+        if abandoned.is_set():
+            raise InterruptedError
+
+    def run_one(number: int, sample: Any) -> Result:
+        if not hasattr(own, "run"):
+            try:
+                own.run = spare.pop()
+            except IndexError:
+                own.run = simulator.start()
+        try:
+            saturated = tensors.write_inputs(own.run, manifest, read(sample))
+            own.run.finish(stop_if_abandoned)
+        except NpulabError as error:
+            raise type(error)(f"sample {number}: {error}") from None
+        return tensors.read_outputs(own.run, manifest), saturated | own.run.saturated()
+
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
+        for number, sample in enumerate(samples):
+            pending.append(pool.submit(run_one, number, _own_copy(sample)))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _own_copy(sample: Any) -> Any:
+    """A loader may fill the same arrays again while a thread still waits to read them."""
+    if isinstance(sample, Mapping):
+        return {name: _own_copy(value) for name, value in sample.items()}
+    return sample.copy() if isinstance(sample, np.ndarray) else sample

@@ -1,0 +1,45 @@
+"""What doubling each resource would gain."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...hwconfigs.config import HWConfig
+from ...hwconfigs.errors import NpulabError
+from ...isa.program import Program
+from ...iss.simulator import Simulator
+from ..progress import tracked
+
+RESOURCES = (
+    "array_rows",
+    "array_cols",
+    "macs_per_pe",
+    "lrm_size",
+    "l2m_size",
+    "weight_bus_bytes",
+    "flow_bytes",
+    "link_bytes",
+    "ext_rd_bw",
+    "ext_wr_bw",
+)
+
+
+def doubled(
+    hw: HWConfig, cycles: int, program_for: Callable[[HWConfig], Program]
+) -> list[dict[str, Any]]:
+    """The best first."""
+    rows: list[dict[str, Any]] = []
+    for key in tracked(RESOURCES, "doubling", len(RESOURCES)):
+        try:
+            larger = hw.replace(**{key: 2 * getattr(hw, key)})
+            after = int(Simulator(program_for(larger), larger).timeline.done.max(initial=0))
+            rows.append(
+                {
+                    "key": key,
+                    "status": "ok",
+                    "cycles": after,
+                    "speedup": cycles / after if after else 1.0,
+                }
+            )
+        except NpulabError as error:
+            rows.append({"key": key, "status": str(error)})
+    return sorted(rows, key=lambda row: -row.get("speedup", 0))
