@@ -17,9 +17,9 @@ from .graph.opset import at_least_opset
 from .graph.patterns import fuse_patterns
 from .graph.qoperator import expand_qoperators
 from .graph.simplify import fold_batch_norm, fold_constants, to_float32
+from .lower.driver import lower, refusal, unknown_nodes
 from .lower.nests import Lowered
 from .lower.ranges import RangeBook, Ranges
-from .lower.stage import lower, refusal, unknown_nodes
 from .quantize.calibrate import calibrate
 from .quantize.config import QuantConfig
 from .quantize.qdq import apply_record

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from npulab.compiler.graph.passes import PASSES
 from npulab.compiler.graph.qoperator import QOPERATORS
-from npulab.compiler.lower.stage import OPERATORS
+from npulab.compiler.lower.driver import OPERATORS
 from npulab.hwconfigs.config import HWConfig, preset_names, unit_of
 from npulab.isa.table import REQUIRED, TABLE, Operand
 from npulab.runtime.models import zoo

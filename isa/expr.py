@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
 
 class Expr:
-    """`constant + sum(factor * term)`, with at least one term: arithmetic folds to int otherwise."""
+    """`constant + sum(factor * term)`, with at least one term: otherwise arithmetic gives an int."""
 
     __slots__ = ("constant", "terms")
 

@@ -27,7 +27,7 @@ class Space(IntEnum):
     probe = 2
 
 
-class Kind(Enum):
+class Form(Enum):
     """What an operand looks like."""
 
     INT = "an integer expression"
@@ -47,7 +47,7 @@ REQUIRED: Any = object()
 @dataclass(frozen=True)
 class Operand:
     name: str
-    kind: Kind
+    form: Form
     default: Any = REQUIRED
     words: tuple[str, ...] = ()
     lengths: tuple[int, int] = (1, MAX_RANK)
@@ -67,28 +67,28 @@ class Spec:
 
 
 def _int(name: str, default: Any = REQUIRED) -> Operand:
-    return Operand(name, Kind.INT, default)
+    return Operand(name, Form.INT, default)
 
 
 def _pair(name: str, default: Any = REQUIRED) -> Operand:
-    return Operand(name, Kind.INTS, default, lengths=(2, 2))
+    return Operand(name, Form.INTS, default, lengths=(2, 2))
 
 
 def _dma(destination: Space, source: Space) -> tuple[Operand, ...]:
     return (
-        Operand("dst", Kind.VIEW, space=destination),
-        Operand("src", Kind.VIEW, space=source),
-        Operand("at", Kind.INTS),
-        Operand("box", Kind.INTS),
+        Operand("dst", Form.VIEW, space=destination),
+        Operand("src", Form.VIEW, space=source),
+        Operand("at", Form.INTS),
+        Operand("box", Form.INTS),
     )
 
 
-_ON = Operand("on", Kind.GRID)
-_DST = Operand("dst", Kind.LRM)
-_EACH = Operand("each", Kind.INTS, lengths=(1, len(ELEMENT_LANES)))
+_ON = Operand("on", Form.GRID)
+_DST = Operand("dst", Form.LRM)
+_EACH = Operand("each", Form.INTS, lengths=(1, len(ELEMENT_LANES)))
 _SHIFT = _int("shift", 0)
-_FOLD = (_DST, Operand("a", Kind.LRM), _int("k"), _int("n"), _ON, _int("keep", 0))
-_PRODUCT = (*_FOLD, _int("a_zero", 0), _int("b_zero", 0), _SHIFT)
+_REDUCE = (_DST, Operand("a", Form.LRM), _int("k"), _int("n"), _ON, _int("keep", 0))
+_PRODUCT = (*_REDUCE, _int("a_zero", 0), _int("b_zero", 0), _SHIFT)
 
 
 def _alu(
@@ -98,7 +98,7 @@ def _alu(
     *extra: Operand,
     work: tuple[int, int, int, int] = (1, 0, 0, 0),
 ) -> Spec:
-    operands = (_DST, *(Operand(name, Kind.SOURCE) for name in sources), _int("n"), _ON, *extra)
+    operands = (_DST, *(Operand(name, Form.SOURCE) for name in sources), _int("n"), _ON, *extra)
     return Spec(mnemonic, Engine.array, operands, meaning, work=work)
 
 
@@ -109,14 +109,14 @@ _SPECS = (
         ".view",
         None,
         (
-            Operand("space", Kind.WORD, words=tuple(Space.__members__)),
-            Operand("type", Kind.WORD, words=("u8", "i8", "u16", "i16", "i32")),
+            Operand("space", Form.WORD, words=tuple(Space.__members__)),
+            Operand("type", Form.WORD, words=("u8", "i8", "u16", "i16", "i32")),
             _int("base"),
-            Operand("shape", Kind.INTS),
-            Operand("strides", Kind.INTS),
+            Operand("shape", Form.INTS),
+            Operand("strides", Form.INTS),
             _int("fill", 0),
-            Operand("edge", Kind.WORD, "fill", words=("fill", "clamp")),
-            Operand("shadow", Kind.VIEW, None, space=Space.probe),
+            Operand("edge", Form.WORD, "fill", words=("fill", "clamp")),
+            Operand("shadow", Form.VIEW, None, space=Space.probe),
         ),
         "A tensor descriptor: element c lies at byte `base + sum(c * strides)`. Outside `shape`, "
         "a write is dropped and a load gives `fill`, or the nearest element with `edge=clamp`. "
@@ -127,8 +127,8 @@ _SPECS = (
         ".grid",
         None,
         (
-            Operand("shape", Kind.INTS, lengths=(4, 4)),
-            Operand("active", Kind.INTS, None, lengths=(4, 4)),
+            Operand("shape", Form.INTS, lengths=(4, 4)),
+            Operand("active", Form.INTS, None, lengths=(4, 4)),
         ),
         "Lays the PEs out as [groups, z, y, x]. Only the corner `active` takes part.",
         named=True,
@@ -144,7 +144,7 @@ _SPECS = (
     Spec(
         "gather",
         Engine.read,
-        (*_dma(Space.l2m, Space.ext), Operand("index", Kind.VIEW, space=Space.ext)),
+        (*_dma(Space.l2m, Space.ext), Operand("index", Form.VIEW, space=Space.ext)),
         "As `read`, but row r of `dst` comes from row `index[r]` of `src`. A negative index "
         "counts from the end.",
     ),
@@ -152,20 +152,20 @@ _SPECS = (
     Spec(
         "load",
         Engine.load,
-        (_DST, Operand("src", Kind.ELEMENT, space=Space.l2m), _EACH, _ON),
+        (_DST, Operand("src", Form.ELEMENT, space=Space.l2m), _EACH, _ON),
         "Each PE (@g, @z, @y, @x) gets the elements `each` = [@i, @j, @k, @l], packed densely.",
     ),
     Spec(
         "store",
         Engine.store,
-        (Operand("dst", Kind.ELEMENT, space=Space.l2m), Operand("a", Kind.LRM), _EACH, _ON),
+        (Operand("dst", Form.ELEMENT, space=Space.l2m), Operand("a", Form.LRM), _EACH, _ON),
         "The reverse of `load`.",
     ),
     Spec(
         "shift",
         Engine.array,
         (
-            *(_DST, Operand("a", Kind.LRM), _int("n"), _ON, Operand("from", Kind.GRID)),
+            *(_DST, Operand("a", Form.LRM), _int("n"), _ON, Operand("from", Form.GRID)),
             *(_pair("taps"), _pair("offset", (0, 0)), _pair("step", (1, 1))),
             *(_pair("stride", (1, 1)), _int("fill", 0)),
         ),
@@ -177,7 +177,7 @@ _SPECS = (
     Spec(
         "mac",
         Engine.array,
-        (*_PRODUCT, Operand("b", Kind.BUS), _int("block", 0), Operand("c", Kind.BUS, None)),
+        (*_PRODUCT, Operand("b", Form.BUS), _int("block", 0), Operand("c", Form.BUS, None)),
         "`dst[n] = sum over k of (a[k] - a_zero) * (b[n][k] - b_zero) >> shift`, added to `dst` if "
         "`keep` > 0. Each group has its own `b`, packed [n/16][k/4][16][4]. With `block`, the "
         "words `c[group][k/block][n]` hold `multiplier << 8 | zero`, and a weight is "
@@ -187,29 +187,29 @@ _SPECS = (
     Spec(
         "mac.view",
         Engine.array,
-        (*_PRODUCT, Operand("b", Kind.ELEMENT, space=Space.l2m)),
+        (*_PRODUCT, Operand("b", Form.ELEMENT, space=Space.l2m)),
         "As `mac`, with `b` read through a view: @g is the group, @i runs over k and @j over n.",
         cycle_class="mac",
     ),
     Spec(
         "mac.each",
         Engine.array,
-        (*_PRODUCT, Operand("b", Kind.BUS)),
+        (*_PRODUCT, Operand("b", Form.BUS)),
         "As `mac`, channel by channel: `a` is [k][n] and `b` is [group][k][n].",
         cycle_class="mac",
     ),
     Spec(
         "reduce.sum",
         Engine.array,
-        _FOLD,
+        _REDUCE,
         "`dst[n]` = the sum of `a[k][n]`, with `dst` if `keep` > 0.",
     ),
-    Spec("reduce.max", Engine.array, _FOLD, "As `reduce.sum`, with the largest."),
-    Spec("reduce.min", Engine.array, _FOLD, "As `reduce.sum`, with the least."),
+    Spec("reduce.max", Engine.array, _REDUCE, "As `reduce.sum`, with the largest."),
+    Spec("reduce.min", Engine.array, _REDUCE, "As `reduce.sum`, with the least."),
     Spec(
         "reduce.square",
         Engine.array,
-        (*_FOLD, _SHIFT),
+        (*_REDUCE, _SHIFT),
         "As `reduce.sum`, of `a * a >> shift`.",
         work=(1, 1, 0, 0),
     ),
@@ -250,7 +250,7 @@ _SPECS = (
         "lookup",
         "a",
         "Entry `a & 255` of the table `b`.",
-        Operand("b", Kind.BUS),
+        Operand("b", Form.BUS),
         work=(0, 0, 0, 1),
     ),
     _alu(
@@ -259,7 +259,7 @@ _SPECS = (
         "Interpolates the table `b` with parabolas. Segments are `2**shift` wide near 0, and each "
         "octave further out has `2**bits` of them. `b` holds each segment's start and middle, "
         "for a >= 0 and then for a < 0.",
-        *(Operand("b", Kind.BUS), _int("bits"), _SHIFT),
+        *(Operand("b", Form.BUS), _int("bits"), _SHIFT),
         work=(4, 2, 0, 3),
     ),
     *(

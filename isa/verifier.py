@@ -20,7 +20,7 @@ from .table import (
     TABLE,
     VERSION,
     Engine,
-    Kind,
+    Form,
     Operand,
     Space,
     Spec,
@@ -61,15 +61,15 @@ class _Binder:
                 if name not in self.largest:
                     raise _Invalid(f"'{name}' is not a loop counter here")
         elif not isinstance(value, int):
-            raise _Invalid(f"must be {Kind.INT.value}")
+            raise _Invalid(f"must be {Form.INT.value}")
         _require(magnitude(value, self.largest) < MAX_OPERAND, "can exceed the limit of 2**48")
         return value
 
     def declared(self, name: str, operand: Operand) -> Any:
-        wanted = Grid if operand.kind is Kind.GRID else View
+        wanted = Grid if operand.form is Form.GRID else View
         found = next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
         if not isinstance(found, wanted):
-            raise _Invalid(f"must be {operand.kind.value}, declared above it")
+            raise _Invalid(f"must be {operand.form.value}, declared above it")
         if isinstance(found, View) and operand.space is not None and found.space != operand.space:
             raise _Invalid(f"'{name}' must be a view of {operand.space.name}")
         return found
@@ -96,29 +96,29 @@ class _Binder:
             divisors.append(divisor)
         return Element(view, tuple(origins), tuple(divisors), lanes)
 
-    def vector(self, value: Indexed, kind: Kind) -> Vector:
+    def vector(self, value: Indexed, kind: Form) -> Vector:
         place, _, element = value.name.partition(".")
-        places = {Kind.LRM: ("lrm",), Kind.BUS: ("bus",), Kind.SOURCE: ("lrm", "bus")}[kind]
+        places = {Form.LRM: ("lrm",), Form.BUS: ("bus",), Form.SOURCE: ("lrm", "bus")}[kind]
         if place not in places or element not in Type.__members__ or len(value.indices) != 1:
             raise _Invalid(f"must be {kind.value}")
         return Vector(place, Type[element], self.integer(value.indices[0]))
 
     def operand(self, value: Any, operand: Operand) -> Any:
-        kind = operand.kind
-        if kind is Kind.INT or (kind is Kind.SOURCE and not isinstance(value, Indexed)):
+        kind = operand.form
+        if kind is Form.INT or (kind is Form.SOURCE and not isinstance(value, Indexed)):
             return self.integer(value)
-        if kind is Kind.WORD:
+        if kind is Form.WORD:
             _require(_word(value) in operand.words, f"must be one of {', '.join(operand.words)}")
             return _word(value)
-        if kind in (Kind.VIEW, Kind.GRID):
+        if kind in (Form.VIEW, Form.GRID):
             return self.declared(_word(value), operand)
-        if type(value).__name__ != ("tuple" if kind is Kind.INTS else "Indexed"):
+        if type(value).__name__ != ("tuple" if kind is Form.INTS else "Indexed"):
             raise _Invalid(f"must be {kind.value}")
-        if kind is Kind.INTS:
+        if kind is Form.INTS:
             fewest, most = operand.lengths
             _require(fewest <= len(value) <= most, f"takes {fewest} to {most} entries")
             return tuple(map(self.integer, value))
-        return self.element(value, operand) if kind is Kind.ELEMENT else self.vector(value, kind)
+        return self.element(value, operand) if kind is Form.ELEMENT else self.vector(value, kind)
 
     def operands(self, statement: Statement, spec: Spec) -> dict[str, Any]:
         bound = {}

@@ -96,7 +96,7 @@ def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
         if ins.block:
             busy += ins.n * costs.ceil_div(ins.k, ins.block) * machine.multiply_cycles
     else:
-        elements = ins.n * (ins.k if ins.family == Family.FOLD else 1)
+        elements = ins.n * (ins.k if ins.family == Family.REDUCE else 1)
         work = ins.work
         busy = elements * costs.alu_cycles(machine, work[0], work[1], work[2], work[3])
         events.alu_ops += pes * (busy - elements * work[1] * machine.multiply_cycles)

@@ -12,11 +12,11 @@ from ..isa.table import CORE, LANES, OPCODES, PE_LANES, Engine
 from ..isa.types import Array
 from .records import (
     BUS,
+    CONTROL,
     COUNTERS,
     INSTRUCTION,
     LRM,
     PATCH,
-    SITE,
     STEP,
     WAIT,
     Action,
@@ -26,7 +26,7 @@ from .records import (
 
 class Code(NamedTuple):
     records: Array  # INSTRUCTION: the operands that never change
-    sites: Array  # SITE: one for each record
+    controls: Array  # CONTROL: each record's engine, loops and semaphores
     patches: Array  # PATCH: the operands that do
     waits: Array
     steps: Array
@@ -56,7 +56,7 @@ _FAMILIES = {
     **dict.fromkeys(("read", "gather", "write"), Family.DMA),
     **dict.fromkeys(("load", "store"), Family.FLOW),
     **dict.fromkeys(("mac", "mac.view"), Family.PRODUCT),
-    **dict.fromkeys(("mac.each", *(name for name in OPCODES if "reduce." in name)), Family.FOLD),
+    **dict.fromkeys(("mac.each", *(name for name in OPCODES if "reduce." in name)), Family.REDUCE),
     **{f"sync.{engine.name}": Family.SYNC for engine in Engine},
     "shift": Family.SHIFT,
 }
@@ -151,7 +151,7 @@ def _sequence(instructions: list[Instruction], numbers: list[int], depth: int) -
 def decode(instructions: list[Instruction]) -> Decoded:
     decoder = _Decoder(len(instructions))
     semaphores: dict[str, int] = {}
-    sites, waits, trips = [], list[tuple[int, ...]](), list[int]()
+    controls, waits, trips = [], list[tuple[int, ...]](), list[int]()
     for number, instruction in enumerate(instructions):
         names = [CORE, *(loop.name for loop in instruction.loops)]
         decoder.counters = {name: index for index, name in enumerate(names)}
@@ -165,10 +165,10 @@ def decode(instructions: list[Instruction]) -> Decoded:
         name = instruction.signal
         signal = semaphores.setdefault(name, len(semaphores)) if name else -1
         spans = (patch, len(decoder.patches), wait, len(waits), loop, len(trips))
-        sites.append((instruction.spec.engine, signal, *spans))
+        controls.append((instruction.spec.engine, signal, *spans))
     code = Code(
         decoder.words.view(INSTRUCTION).reshape(-1),
-        np.array(sites, SITE),
+        np.array(controls, CONTROL),
         np.array(decoder.patches, PATCH),
         np.array(waits, WAIT),
         np.array(decoder.steps, STEP),

@@ -9,7 +9,7 @@ from ..isa.table import OPCODES
 from ..isa.types import Array
 from .decode import Code
 from .jit import as_int, entry_of_build, inner
-from .kernels import alu, byte_gemm, folds, gemm, links, moves
+from .kernels import alu, byte_gemm, gemm, links, moves, reductions
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
@@ -35,11 +35,11 @@ class Workspace(NamedTuple):
     pes: Array
     coordinates: Array
     element: Array
-    saturated: Array  # for each site
+    saturated: Array  # for each pc
 
 
 def new_workspace(
-    machine: Machine, ext_bytes: int, probe_bytes: int, lrm_bytes: int, sites: int
+    machine: Machine, ext_bytes: int, probe_bytes: int, lrm_bytes: int, pcs: int
 ) -> Workspace:
     pes = machine.array_rows * machine.array_cols
     # An odd number of cache lines between PEs, as a power of two would alias in the host's cache.
@@ -53,7 +53,7 @@ def new_workspace(
         np.zeros(pes + LISTED_WORDS, np.int64),
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
-        np.zeros(sites, np.int64),
+        np.zeros(pcs, np.int64),
     )
 
 
@@ -80,8 +80,8 @@ def execute(
     """Runs `entries`. Gives how many ran: fewer, if a gather met an index out of range."""
     for position in range(len(entries)):
         number = entries[position]
-        site, which = as_int(trace.site[number]), number // trace.length
-        ins = resolve(code, frame, site, as_int(trace.turn[number]), which)
+        pc, which = as_int(trace.pc[number]), number // trace.length
+        ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
         core = Core(
             as_int(space.ext.ctypes.data),
             as_int(space.l2m[which].ctypes.data),
@@ -103,9 +103,9 @@ def execute(
                 count = gemm.product(
                     ins, core, space.pes, per_group, space.element, space.coordinates
                 )
-            elif ins.family == Family.FOLD:
-                count = folds.fold(ins, core, space.pes, per_group)
+            elif ins.family == Family.REDUCE:
+                count = reductions.reduce(ins, core, space.pes, per_group)
             else:
                 count = alu.elementwise(ins, core, space.pes, per_group)
-            space.saturated[site] += count
+            space.saturated[pc] += count
     return len(entries)

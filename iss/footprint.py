@@ -121,7 +121,7 @@ def lengths(ins: Record) -> tuple[int, int, int, int]:
     if ins.family == Family.PRODUCT:
         scales = groups * n * costs.ceil_div(k, ins.block) if ins.block else 0
         return n, k, groups * costs.packed_bytes(k, n, 8), scales
-    if ins.family == Family.FOLD:
+    if ins.family == Family.REDUCE:
         return n, k * n, groups * k * n, 0
     b = groups * n if ins.b.place == BUS else n
     if ins.opcode == _LOOKUP:
@@ -194,8 +194,8 @@ def check(ins: Record, machine: Machine, reach: Array) -> Fault:
             return Fault.COUNT
     elif not 1 <= ins.n <= MAX_COUNT:
         return Fault.COUNT
-    folds = ins.family == Family.PRODUCT or ins.family == Family.FOLD
-    if folds and not (1 <= ins.k <= MAX_COUNT and ins.k * ins.n <= 1 << 26):
+    reduces = ins.family == Family.PRODUCT or ins.family == Family.REDUCE
+    if reduces and not (1 <= ins.k <= MAX_COUNT and ins.k * ins.n <= 1 << 26):
         return Fault.COUNT
     if ins.family == Family.SHIFT:
         fault = _check_window(ins, machine)

@@ -218,7 +218,7 @@ def inspect(
             for other in range(len(clock) if earlier >= 0 else 0):
                 clock[other] = max(clock[other], shadow.clocks[earlier, other])
         clock[unit], shadow.latest[unit] = number + 1, number
-        ins = resolve(code, frame, as_int(trace.site[number]), as_int(trace.turn[number]), core)
+        ins = resolve(code, frame, as_int(trace.pc[number]), as_int(trace.turn[number]), core)
         if ins.family == Family.DMA and box_elements(ins):
             for which, view in enumerate((ins.source, ins.index, ins.tensor)):
                 if view.rank:
@@ -274,7 +274,7 @@ def _new_shadow(simulator: Simulator) -> Shadow:
     )
     on_chip = cores * (l2m + lrm)
     if (
-        4 * ((ENGINES + 1) * on_chip + (cores + 1) * ext + cores * ENGINES * len(trace.site))
+        4 * ((ENGINES + 1) * on_chip + (cores + 1) * ext + cores * ENGINES * len(trace.pc))
         > MAX_SHADOW_BYTES
     ):
         raise NpulabError(
@@ -298,7 +298,7 @@ def _new_shadow(simulator: Simulator) -> Shadow:
         np.zeros((cores, on_chip + ext), np.int32),
         np.zeros((cores, simulator.hw.pes, lrm), np.uint8),
         manifest.weight_bytes,
-        np.zeros((len(trace.site), cores * ENGINES), np.int32),
+        np.zeros((len(trace.pc), cores * ENGINES), np.int32),
         np.full(cores * ENGINES, -1),
         np.zeros(24, np.int64),
         np.zeros(4, np.int64),

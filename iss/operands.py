@@ -50,14 +50,14 @@ def evaluate(code: Code, frame: Frame, first: int, last: int) -> int:
 
 
 @inner
-def resolve(code: Code, frame: Frame, site_number: int, turn: int, core: int) -> Record:
+def resolve(code: Code, frame: Frame, pc: int, turn: int, core: int) -> Record:
     """The record of an instruction when it runs for the `turn`th time, from 0."""
-    site = code.sites[site_number]
+    control = code.controls[pc]
     frame.counters[0] = core
-    for loop in range(site.last_loop - 1, site.first_loop - 1, -1):
-        frame.counters[1 + loop - site.first_loop] = turn % code.trips[loop]
+    for loop in range(control.last_loop - 1, control.first_loop - 1, -1):
+        frame.counters[1 + loop - control.first_loop] = turn % code.trips[loop]
         turn //= code.trips[loop]
-    for index in range(site.first_patch, site.last_patch):
+    for index in range(control.first_patch, control.last_patch):
         patch = code.patches[index]
-        frame.words[site_number, patch.word] = evaluate(code, frame, patch.first, patch.last)
-    return frame.records[site_number]
+        frame.words[pc, patch.word] = evaluate(code, frame, patch.first, patch.last)
+    return frame.records[pc]

@@ -32,7 +32,7 @@ INSTRUCTION = np.dtype(
 PATCH = np.dtype(_words("word first last"))  # a word of the record, and its expression's steps
 STEP = np.dtype(_words("action value"))
 WAIT = np.dtype(_words("semaphore all_cores first last"))
-SITE = np.dtype(
+CONTROL = np.dtype(
     _words("engine signal first_patch last_patch first_wait last_wait first_loop last_loop")
 )
 EVENTS = np.dtype(
@@ -53,7 +53,7 @@ class Family(IntEnum):
     FLOW = 2
     SHIFT = 3
     PRODUCT = 4
-    FOLD = 5
+    REDUCE = 5
     ALU = 6
 
 

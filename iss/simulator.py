@@ -53,7 +53,7 @@ class Simulator:
 
     def where(self, number: int) -> str:
         """Names an entry of the trace: its line, engine, core and node."""
-        instruction = self.decoded.instructions[self.trace.site[number]]
+        instruction = self.decoded.instructions[self.trace.pc[number]]
         regions = {region.label: region for region in self.program.manifest.regions}
         facts = [f"{Engine(instruction.spec.engine or 0).name} engine"]
         if self.hw.cores > 1:
@@ -79,23 +79,23 @@ class Simulator:
         trace, signals, frame = new_trace(decoded, machine.cores)
         self.trace = trace
         turns = np.zeros((machine.cores, len(decoded.instructions)), np.int64)
-        for first in range(0, len(trace.site), _ENTRIES_PER_CALL):
-            end = min(first + _ENTRIES_PER_CALL, len(trace.site))
+        for first in range(0, len(trace.pc), _ENTRIES_PER_CALL):
+            end = min(first + _ENTRIES_PER_CALL, len(trace.pc))
             fault, number = unroll(
                 decoded.code, frame, machine, sizes, trace, signals, turns, first, end
             )
             if fault:
                 raise self._fault(Fault(fault), number, sizes)
-        timeline, engines = new_timeline(trace, decoded.code.sites["engine"], machine)
+        timeline, engines = new_timeline(trace, decoded.code.controls["engine"], machine)
         while advance(trace, timeline, engines, machine, _ENTRIES_PER_CALL // machine.cores):
             pass
-        if engines.started[0] < len(trace.site):
+        if engines.started[0] < len(trace.pc):
             raise ProgramFault(self._deadlock(timeline))
         return trace, timeline
 
     def _fault(self, fault: Fault, number: int, sizes: Array) -> ProgramFault:
         problem = PROBLEMS.get(fault, "")
-        for space, (low, high) in enumerate(self.trace.reach[self.trace.site[number]]):
+        for space, (low, high) in enumerate(self.trace.reach[self.trace.pc[number]]):
             if not problem and (low < 0 or high > sizes[space]):
                 problem = (
                     f"out of bounds: it touches byte {low if low < 0 else high - 1:,} of "
@@ -125,13 +125,13 @@ class Simulator:
     @cached_property
     def _cuts(self) -> list[int]:
         """Cuts the run into calls that are short enough for progress and Ctrl-C."""
-        events, sites = self.trace.events, self.trace.site
+        events, pcs = self.trace.events, self.trace.pc
         work = events["macs"] + 16.0 * (
             events["alu_ops"] + events["lrm_bytes"] + events["l2m_bytes"]
         )
-        each = work / np.maximum(1, np.bincount(sites, minlength=len(events))) + 10_000
-        calls = np.cumsum(each[sites[self.timeline.order]]) // _WORK_PER_CALL
-        return [0, *(np.flatnonzero(np.diff(calls)) + 1).tolist(), len(sites)]
+        each = work / np.maximum(1, np.bincount(pcs, minlength=len(events))) + 10_000
+        calls = np.cumsum(each[pcs[self.timeline.order]]) // _WORK_PER_CALL
+        return [0, *(np.flatnonzero(np.diff(calls)) + 1).tolist(), len(pcs)]
 
     def batches(self, first: int, end: int) -> Iterator[tuple[int, int]]:
         cuts = [first, *(cut for cut in self._cuts if first < cut < end), end]
@@ -157,7 +157,7 @@ class Run:
         weights = simulator.program.weights
         try:
             self.space = new_workspace(
-                simulator.machine, manifest.ext_bytes, probe_bytes, lrm_bytes, len(code.sites)
+                simulator.machine, manifest.ext_bytes, probe_bytes, lrm_bytes, len(code.controls)
             )
             self.space.ext[: manifest.weight_bytes] = weights
         except MemoryError:
@@ -191,31 +191,31 @@ class Run:
         """Runs the whole program. `progress` gets the label of the region that it has reached."""
         simulator = self.simulator
         self.space.saturated[:] = 0
-        for first, end in simulator.batches(0, len(simulator.trace.site)):
+        for first, end in simulator.batches(0, len(simulator.trace.pc)):
             self.step(first, end)
             if progress and end:
                 entries = simulator.timeline.order[first:end]
                 computing = entries[simulator.timeline.engine[entries] > Engine.write]
                 for number in computing[-1:]:
-                    progress(simulator.decoded.instructions[simulator.trace.site[number]].region)
+                    progress(simulator.decoded.instructions[simulator.trace.pc[number]].region)
 
     def saturated(self) -> dict[str, int]:
         """How many 32-bit results saturated on the way to each tensor."""
         regions = self.simulator.program.manifest.regions
         names = {r.label: r.outputs[0].name if r.outputs else r.name for r in regions}
         counts: dict[str, int] = {}
-        for site in np.flatnonzero(self.space.saturated):
-            instruction = self.simulator.decoded.instructions[site]
+        for pc in np.flatnonzero(self.space.saturated):
+            instruction = self.simulator.decoded.instructions[pc]
             name = names.get(instruction.region, f"line {instruction.line}")
-            counts[name] = counts.get(name, 0) + int(self.space.saturated[site])
+            counts[name] = counts.get(name, 0) + int(self.space.saturated[pc])
         return counts
 
     def check_accumulators(self) -> None:
         """Raises a ProgramFault if a sum of the last run overflowed its 32 bits."""
         simulator = self.simulator
-        for site in np.flatnonzero(self.space.saturated):
-            if "keep" in simulator.decoded.instructions[site].operands:
-                where = simulator.where(int(np.argmax(simulator.trace.site == site)))
+        for pc in np.flatnonzero(self.space.saturated):
+            if "keep" in simulator.decoded.instructions[pc].operands:
+                where = simulator.where(int(np.argmax(simulator.trace.pc == pc)))
                 raise ProgramFault(
-                    f"{where}: {self.space.saturated[site]:,} accumulator(s) overflowed. Accumulate in lrm.i64."
+                    f"{where}: {self.space.saturated[pc]:,} accumulator(s) overflowed. Accumulate in lrm.i64."
                 )

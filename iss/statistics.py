@@ -44,13 +44,13 @@ def covered(starts: Array, ends: Array, cuts: Array) -> Array:
     )
 
 
-def region_of_sites(simulator: Simulator) -> tuple[list[str], Array]:
+def _regions_by_pc(simulator: Simulator) -> tuple[list[str], Array]:
     labels = {region.label: n for n, region in enumerate(simulator.program.manifest.regions)}
-    sites = [
+    pcs = [
         labels.setdefault(i.region or UNLABELLED, len(labels))
         for i in simulator.decoded.instructions
     ]
-    return list(labels), np.array(sites, np.int64)
+    return list(labels), np.array(pcs, np.int64)
 
 
 def _segments(region: Array, engine: Array, done: Array, cycles: int) -> tuple[Array, Array]:
@@ -63,12 +63,12 @@ def _segments(region: Array, engine: Array, done: Array, cycles: int) -> tuple[A
 
 def statistics_of(simulator: Simulator) -> Statistics:
     trace, line, machine = simulator.trace, simulator.timeline, simulator.machine
-    labels, site_region = region_of_sites(simulator)
+    labels, region_at_pc = _regions_by_pc(simulator)
     cycles, count = int(line.done.max(initial=0)), len(labels)
     # With several cores, the classes are those of the one that finishes last.
     core = int(line.done.argmax()) // trace.length if cycles else 0
-    own = np.arange(len(trace.site)) // max(1, trace.length) == core
-    region = site_region[trace.site]
+    own = np.arange(len(trace.pc)) // max(1, trace.length) == core
+    region = region_at_pc[trace.pc]
     cuts, owner = _segments(region[own], line.engine[own], line.done[own], cycles)
 
     def per_region(mask: Array, ends: Array) -> Array:
@@ -78,7 +78,7 @@ def statistics_of(simulator: Simulator) -> Statistics:
 
     classes = np.array(
         [_ARRAY_CLASSES.index(i.spec.cycle_class) for i in simulator.decoded.instructions], int
-    )[trace.site]
+    )[trace.pc]
     on_array = own & (line.engine == Engine.array)
     by_class = [per_region(on_array & (classes == n), line.end) for n in range(len(_ARRAY_CLASSES))]
     on_chip = own & (line.engine > Engine.write)
@@ -92,7 +92,7 @@ def statistics_of(simulator: Simulator) -> Statistics:
 
     events = np.zeros(count, EVENTS)
     for name in EVENTS.names or ():
-        np.add.at(events[name], site_region, trace.events[name])
+        np.add.at(events[name], region_at_pc, trace.events[name])
     floors = np.zeros(count)
     for engine, rate in ((Engine.read, machine.read_rate), (Engine.write, machine.write_rate)):
         moves = np.flatnonzero(line.engine == engine)
@@ -106,7 +106,7 @@ def statistics_of(simulator: Simulator) -> Statistics:
     busy = {engine: per_region(own & (line.engine == engine), line.end) for engine in Engine}
     is_mac = np.array([i.spec.cycle_class == "mac" for i in simulator.decoded.instructions], bool)
     bus_cycles = (
-        np.bincount(site_region, trace.events["l2m_bytes"] * is_mac, count)
+        np.bincount(region_at_pc, trace.events["l2m_bytes"] * is_mac, count)
         / machine.weight_bus_bytes
         / machine.cores
     )
@@ -130,7 +130,7 @@ def statistics_of(simulator: Simulator) -> Statistics:
 
     starts, lrm = np.full(count, cycles), np.zeros(count, np.int64)
     np.minimum.at(starts, owner, cuts[:-1])
-    np.maximum.at(lrm, site_region, trace.reach[:, LRM_SPACE, 1])
+    np.maximum.at(lrm, region_at_pc, trace.reach[:, LRM_SPACE, 1])
     l2m = int(trace.reach[:, Space.l2m, 1].max(initial=0))
     return Statistics(cycles, labels, breakdown, events, starts, floors, bounds, l2m, lrm)
 

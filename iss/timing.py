@@ -36,8 +36,8 @@ class Engines(NamedTuple):
     started: Array  # one counter
 
 
-def new_timeline(trace: Trace, engine_of_site: Array, machine: Machine) -> tuple[Timeline, Engines]:
-    engine = engine_of_site.astype(np.int8)[trace.site]
+def new_timeline(trace: Trace, engine_at_pc: Array, machine: Machine) -> tuple[Timeline, Engines]:
+    engine = engine_at_pc.astype(np.int8)[trace.pc]
     times = (np.full(len(engine), UNKNOWN, np.int64) for _ in range(4))
     timeline = Timeline(engine, *times, np.zeros(len(engine), np.int32))  # type: ignore[call-arg]
     queue = np.argsort(engine[: trace.length], kind="stable")

@@ -21,15 +21,15 @@ class Trace(NamedTuple):
     """Entry `core * length + n` is the nth instruction that a core issues."""
 
     length: int
-    site: Array
+    pc: Array  # the program counter: which instruction of the text it is
     turn: Array
     cycles: Array
     ext_bytes: Array
     # A semaphore's nth signal is one known entry, so a wait is an edge to it.
     first_edge: Array
     edges: Array
-    events: Array  # for each site
-    reach: Array  # for each site and memory: the least address, and the one after the greatest
+    events: Array  # for each pc
+    reach: Array  # for each pc and memory: the least address, and the one after the greatest
 
 
 class Signals(NamedTuple):
@@ -38,12 +38,14 @@ class Signals(NamedTuple):
 
 
 def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
-    sites, sequence = decoded.code.sites, decoded.sequence
+    controls, sequence = decoded.code.controls, decoded.sequence
     total = cores * len(sequence)
-    runs = np.bincount(sequence, minlength=len(sites))
+    runs = np.bincount(sequence, minlength=len(controls))
     edges_per_wait = np.append(0, np.where(decoded.code.waits["all_cores"], cores, 1).cumsum())
     edges = (
-        cores * runs @ (edges_per_wait[sites["last_wait"]] - edges_per_wait[sites["first_wait"]])
+        cores
+        * runs
+        @ (edges_per_wait[controls["last_wait"]] - edges_per_wait[controls["first_wait"]])
     )
     trace = Trace(
         len(sequence),
@@ -53,10 +55,10 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
         np.zeros(total, np.int32),
         np.zeros(total + 1, np.int64),
         np.zeros(edges, np.int32),
-        np.zeros(len(sites), EVENTS),
-        np.zeros((len(sites), LRM_SPACE + 1, 2), np.int64),
+        np.zeros(len(controls), EVENTS),
+        np.zeros((len(controls), LRM_SPACE + 1, 2), np.int64),
     )
-    signalled = sites["signal"].astype(np.int32)[sequence]
+    signalled = controls["signal"].astype(np.int32)[sequence]
     by_semaphore = np.argsort(signalled, kind="stable")
     first = np.searchsorted(signalled[by_semaphore], np.arange(len(decoded.semaphores) + 1))
     return trace, Signals(first, by_semaphore), new_frame(decoded.code)
@@ -64,16 +66,16 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
 
 @inner
 def _add_edges(code: Code, frame: Frame, trace: Trace, signals: Signals, number: int) -> None:
-    site = code.sites[trace.site[number]]
+    control = code.controls[trace.pc[number]]
     edge, own_core = trace.first_edge[number], number // trace.length
-    for index in range(site.first_wait, site.last_wait):
+    for index in range(control.first_wait, control.last_wait):
         wait = code.waits[index]
         times = evaluate(code, frame, wait.first, wait.last)
         if times <= 0:
             continue
         signal = signals.first[wait.semaphore] + times - 1
         given = signal < signals.first[wait.semaphore + 1]
-        for core in range(len(trace.site) // trace.length):
+        for core in range(len(trace.pc) // trace.length):
             if wait.all_cores or core == own_core:
                 trace.edges[edge] = (
                     core * trace.length + signals.entries[signal] if given else NEVER
@@ -96,18 +98,18 @@ def unroll(
 ) -> tuple[int, int]:
     """Fills entries `first` to `end`. Gives the fault, if any, and the entry where it stopped."""
     for number in range(first, end):
-        site, core = trace.site[number], number // trace.length
-        trace.turn[number] = turns[core, site]
-        ins = resolve(code, frame, as_int(site), turns[core, site], core)
-        turns[core, site] += 1
-        reach = trace.reach[site]
+        pc, core = trace.pc[number], number // trace.length
+        trace.turn[number] = turns[core, pc]
+        ins = resolve(code, frame, as_int(pc), turns[core, pc], core)
+        turns[core, pc] += 1
+        reach = trace.reach[pc]
         fault = check(ins, machine, reach)
         if fault != Fault.NONE:
             return fault.value, number
         for space in range(len(sizes)):
             if reach[space, 0] < 0 or reach[space, 1] > sizes[space]:
                 return Fault.OUTSIDE.value, number
-        events = trace.events[site]
+        events = trace.events[pc]
         before = events.read_bytes + events.write_bytes
         trace.cycles[number] = cycles_of(ins, machine, events)
         trace.ext_bytes[number] = events.read_bytes + events.write_bytes - before

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import ModelProto, numpy_helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from ..compiler.graph.layers import LAYERS
 from ..hwconfigs.config import HWConfig
 from .job import Job
 
@@ -29,10 +30,10 @@ _STATIC_INPUTS = {
             "QuantizeLinear",
             "DequantizeLinear",
             "BatchNormalization",
-            "ConvTranspose",
         ),
         range(1, 9),
     ),
+    **{op: (1, 2) for op, layer in LAYERS.items() if layer.needs_constants},
     **dict.fromkeys(("QLinearConv", "QLinearMatMul"), (1, 2, 4, 5, 6, 7, 8)),
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), (2, 3)),
     **dict.fromkeys(("ConstantOfShape", "Range"), range(3)),

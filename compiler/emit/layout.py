@@ -32,10 +32,10 @@ class Layout:
         self.ext: dict[Buffer, int] = {}
         self.streams: dict[tuple[Nest, str], Int] = {}
         self.contents: list[tuple[int, Callable[[], Array]]] = []
-        self.alive = lifetimes([placed.stage for placed in plan.stages])
-        for placed in plan.stages:
+        self.alive = lifetimes([placed.cascade for placed in plan.cascades])
+        for placed in plan.cascades:
             for tiling, streams, _ in placed.members:
-                own_channels = placed.stage.shared_dim == tiling.nest.channel
+                own_channels = placed.cascade.shared_dim == tiling.nest.channel
                 for stream, _ in streams:
                     cores = range(plan.sharers if own_channels and stream.kind != "tables" else 1)
                     starts = [

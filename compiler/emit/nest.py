@@ -103,7 +103,7 @@ class NestEmitter:
             self.stationary = nest.is_product and tiling.k_tiles == 1
             self.reach(Level.TILE)
             if self.stationary:
-                self.steps(range(nest.fold))
+                self.steps(range(nest.reduction))
             self.tile_in_slab = loops.enter_context(self.writer.loop("c", tiling.slab))
             self.channel_tile = self.channel_tile * trips + slab * tiling.slab + self.tile_in_slab
             self.origins[nest.channel] += self.tile_in_slab * width
@@ -113,9 +113,9 @@ class NestEmitter:
                 for dim in nest.reduced:
                     self.k_tile = self.k_tile * tiling.trips[dim] + self.open(k_loops, "k", dim)
                 self.reach(Level.INNER)
-                self.steps(range(nest.fold if self.stationary else 0, nest.fold + 1))
-            self.stage(step for step in self.member.staging if step > nest.fold)
-            self.steps(range(nest.fold + 1, len(nest.steps)))
+                self.steps(range(nest.reduction if self.stationary else 0, nest.reduction + 1))
+            self.cascade(step for step in self.member.staging if step > nest.reduction)
+            self.steps(range(nest.reduction + 1, len(nest.steps)))
             last = len(nest.steps) - 1
             if last in self.boxes:
                 self.transfers[last] = self.boxes[last].write(self.counts, self.ends)
@@ -125,7 +125,7 @@ class NestEmitter:
         tiling = self.tiling
         counter = loops.enter_context(self.writer.loop(f"{prefix}{dim}", tiling.trips[dim]))
         self.origins[dim] += counter * tiling.tile[dim]
-        padded = prefix == "k" and self.nest.steps[self.nest.fold].op.startswith("mac")
+        padded = prefix == "k" and self.nest.steps[self.nest.reduction].op.startswith("mac")
         if tiling.sizes[dim] % tiling.tile[dim] and not padded:
             self.counts[dim] = least(
                 tiling.tile[dim], tiling.sizes[dim] - counter * tiling.tile[dim]
@@ -139,14 +139,14 @@ class NestEmitter:
             wanted = self.tiling.staging_level(step)
             return (
                 min(wanted, Level.TILE)
-                if level >= Level.TILE and self.stationary and step < self.nest.fold
+                if level >= Level.TILE and self.stationary and step < self.nest.reduction
                 else wanted
             )
 
-        self.stage(
+        self.cascade(
             step
             for step in self.member.staging
-            if step <= self.nest.fold and level_of(step) is level
+            if step <= self.nest.reduction and level_of(step) is level
         )
         for feed in self.feeds.values():
             if level is feed.stream.level:
@@ -155,7 +155,7 @@ class NestEmitter:
             if not feed.stream.is_whole and level is max(feed.stream.level, Level.TILE):
                 feed.emit_refill(self.writer)
 
-    def stage(self, steps: Any) -> None:
+    def cascade(self, steps: Any) -> None:
         for step in steps:
             box = StagedBox(
                 self.views,
@@ -214,11 +214,11 @@ class NestEmitter:
         dims = [
             dim
             for dim in nest.reduced
-            if step < nest.fold and dim not in [link.tap for link in links]
+            if step < nest.reduction and dim not in [link.tap for link in links]
         ]
         dims = [
             dim
-            for dim in dims + [nest.channel] * (step > nest.fold or not nest.is_product)
+            for dim in dims + [nest.channel] * (step > nest.reduction or not nest.is_product)
             if tiling.tile[dim] > 1
         ]
         names, each, axes = iter(map(variable, ELEMENT_LANES)), list[Int](), {}
@@ -237,7 +237,7 @@ class NestEmitter:
 
     def result(self, step: int) -> Indexed:
         slot = self.lrm.slot_of[step]
-        loops = self.channel_loops if step == self.nest.fold else self.writer.loops
+        loops = self.channel_loops if step == self.nest.reduction else self.writer.loops
         address = (
             self.slot_address[slot]
             + turn_of(loops) % self.copies[slot] * self.tiling.slot_bytes[slot]
@@ -298,7 +298,7 @@ class NestEmitter:
         )  # fmt: skip
         return load
 
-    def fold_operands(self, number: int) -> dict[str, Any]:
+    def reduction_operands(self, number: int) -> dict[str, Any]:
         nest, tiling, step = self.nest, self.tiling, self.nest.steps[number]
         operands: dict[str, Any] = {}
         if step.weights:
@@ -334,14 +334,14 @@ class NestEmitter:
                     "store", f"{self.name}.store", dst=target, **operands, each=each, on=self.grid
                 )
                 continue
-            if number == nest.fold:
-                operands |= self.fold_operands(number)
+            if number == nest.reduction:
+                operands |= self.reduction_operands(number)
             if step.table is not None:
                 before = sum(table.nbytes for other, table in nest.tables.items() if other < number)
                 element = step.type if step.op == "lookup" else Type.i32
                 operands["b"] = _vector("bus", element, self.feeds["tables"].address + before)
             count = self.tiling.n * (
-                prod(self.counts[dim] for dim in nest.reduced) if number < nest.fold else 1
+                prod(self.counts[dim] for dim in nest.reduced) if number < nest.reduction else 1
             )
             self.ops[number] = self.writer.op(
                 step.op,
@@ -373,7 +373,7 @@ class NestEmitter:
             )
             pipe(producer, consumer, consumer, self.boxes[number].copies)
         users = {
-            "weights": [nest.fold],
+            "weights": [nest.reduction],
             "tables": list(nest.tables),
             "parameters": [
                 n

@@ -1,4 +1,4 @@
-"""The emitting stage: stages one after another, the waits between them, and the manifest."""
+"""Emitting: cascades one after another, the waits between them, and the manifest."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -24,7 +24,7 @@ class _Emitter:
         self.views = Descriptors(self.writer, self.layout, plan.resident)
         self.names = {nest: f"n{number}" for number, nest in enumerate(plan.lowered.nests)}
         self.feeds: dict[Nest, list[Feed]] = defaultdict(list)
-        # For each stage so far: its last store, and the last write up to it.
+        # For each cascade so far: its last store, and the last write up to it.
         self.finished: list[tuple[Op, Op | None]] = []
         self.written_by: dict[Buffer, Op] = {}
         self.unsettled_write: Op | None = None
@@ -35,7 +35,7 @@ class _Emitter:
         self.writer.enter_region(f"r{number}", f"{region.name}: {note or ' '.join(region.ops)}")
 
     def when_free(self, read: Op, placed: Placed) -> None:
-        """Holds a stage's first read until its part of L2M is no longer in use."""
+        """Holds a cascade's first read until its part of L2M is no longer in use."""
         for earlier in self.finished[placed.after] if placed.after >= 0 else ():
             read.after(earlier)
 
@@ -58,31 +58,31 @@ class _Emitter:
 
     def starts(self, placed: Placed, nest: Nest, block: list[Int]) -> dict[int, Int]:
         """Where this block of a nest starts. Also says where its inner tensor then lies."""
-        stage, output = placed.stage, nest.output
-        spans = stage.spans.get(nest, {})
+        cascade, output = placed.cascade, nest.output
+        spans = cascade.spans.get(nest, {})
         starts = {
-            d: block[s.axis] * (s.factor * stage.block[s.axis]) + s.low for d, s in spans.items()
+            d: block[s.axis] * (s.factor * cascade.block[s.axis]) + s.low for d, s in spans.items()
         }
-        if output.view.buffer in stage.inner:
+        if output.view.buffer in cascade.inner:
             dims = [index.steps[0][0] for index in output.index]
-            strides = dense_strides([stage.sizes(nest)[dim] for dim in dims], output.view.order)
+            strides = dense_strides([cascade.sizes(nest)[dim] for dim in dims], output.view.order)
             axes = {
                 old: (new, starts.get(d, 0))
                 for old, new, d in zip(output.view.strides, strides, dims, strict=True)
             }
             self.views.blocks[output.view.buffer] = BlockHome(
-                placed.address + stage.inner[output.view.buffer][0], axes
+                placed.address + cascade.inner[output.view.buffer][0], axes
             )
         return starts
 
-    def stage(self, placed: Placed) -> None:
+    def cascade(self, placed: Placed) -> None:
         previous, last_write = self.finished[-1] if self.finished else (None, None)
         emitters = []
         shared = self.plan.sharers > 1
         with ExitStack() as loops:
             block = [
                 loops.enter_context(self.writer.loop(f"b{a}", n))
-                for a, n in enumerate(placed.stage.counts)
+                for a, n in enumerate(placed.cascade.counts)
             ]
             block += [variable(CORE)] * shared
             for member in placed.members:
@@ -102,9 +102,9 @@ class _Emitter:
                 )
                 emitters[-1].emit()
         # Nests take turns on the array: each starts when the one before has stored its last tile.
-        for opener in emitters[0].openers if placed.stage.in_blocks else ():
+        for opener in emitters[0].openers if placed.cascade.in_blocks else ():
             opener.after(emitters[-1].store, 1)
-        # The last stage's write may still be reading L2M that this one stores to.
+        # The last cascade's write may still be reading L2M that this one stores to.
         emitters[0].store.after(self.unsettled_write, all_cores=shared)
         self.unsettled_write = None
         reads = []
@@ -140,24 +140,24 @@ class _Emitter:
                 strides=(1,),
             )
         due = defaultdict(list)
-        for placed in self.plan.stages:
+        for placed in self.plan.cascades:
             due[placed.prefetch_at].append(placed)
-        for number, placed in enumerate(self.plan.stages):
+        for number, placed in enumerate(self.plan.cascades):
             self.writer.line()
             for later in due[number]:
                 self.prefetch(later)
-            self.stage(placed)
+            self.cascade(placed)
         return print_program(self.writer.statements)
 
 
 def _regions(plan: Plan, layout: Layout) -> list[Region]:
-    members = {m.tiling.nest: (m, placed) for placed in plan.stages for m in placed.members}
+    members = {m.tiling.nest: (m, placed) for placed in plan.cascades for m in placed.members}
     regions = []
     for number, region in enumerate(plan.lowered.regions):
         notes = []
         for nest in region.nests:
             member, placed = members[nest]
-            notes.append(member.tiling.describe() + ", depth first" * placed.stage.in_blocks)
+            notes.append(member.tiling.describe() + ", depth first" * placed.cascade.in_blocks)
         regions.append(
             Region(
                 label=f"r{number}",
@@ -175,11 +175,11 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
 
 def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
     region_of = plan.lowered.region_of
-    spans = [[region_of[nest] for nest in placed.stage.nests] for placed in plan.stages]
+    spans = [[region_of[nest] for nest in placed.cascade.nests] for placed in plan.cascades]
     blocks = [
         (b.name, "tensor", address, b.size, layout.alive[b]) for b, address in plan.resident.items()
     ]
-    for number, placed in enumerate(plan.stages):
+    for number, placed in enumerate(plan.cascades):
         name = plan.lowered.regions[spans[number][0]].name
         kind = (
             "weights"
@@ -193,11 +193,11 @@ def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
         Allocation.model_validate(
             {"name": name, "kind": kind, "address": address, "size": size}
             | {
-                "first_region": min(spans[stages[0]]),
-                "last_region": max(spans[stages[0]] + spans[stages[-1]]),
+                "first_region": min(spans[cascades[0]]),
+                "last_region": max(spans[cascades[0]] + spans[cascades[-1]]),
             }
         )
-        for name, kind, address, size, stages in blocks
+        for name, kind, address, size, cascades in blocks
         if size
     ]
 

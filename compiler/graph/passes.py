@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...hwconfigs.errors import NpulabError, suggest
 from .ir import Graph, Node, to_onnx
+from .layers import has_bias
 from .load import from_onnx
 from .opset import converted
 from .simplify import fold_batch_norm as fold_into_layers
@@ -53,7 +54,7 @@ def onnx_simplify(graph: Graph, simplify: bool = True) -> Graph:
 
 @graph_pass
 def onnx_fold_batch_norm(graph: Graph, fold_batch_norm: bool = True) -> Graph:
-    """Folds BatchNormalization into the Conv, ConvTranspose or Gemm before it."""
+    """Folds BatchNormalization into the convolution or Gemm before it."""
     return fold_into_layers(fold_constants(graph)) if fold_batch_norm else graph
 
 
@@ -98,11 +99,7 @@ def onnx_adjust_bias_scale(graph: Graph, adjust_bias_scale: bool = True) -> Grap
             for name in node.inputs
             if (side := _dequantizer(graph, name)) and side.inputs[1] in known
         ]
-        if (
-            node.op in ("Conv", "ConvTranspose", "Gemm")
-            and len(sides) == 3
-            and sides[2].inputs[0] in known
-        ):
+        if has_bias(node) and len(sides) == 3 and sides[2].inputs[0] in known:
             x, weights, bias = sides
             integers, scale = (
                 known[bias.inputs[0]],

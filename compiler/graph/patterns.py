@@ -9,7 +9,7 @@ import numpy as np
 
 from .ir import Graph, Node
 
-INTERNAL = "npulab"  # the domain of operators that exist only between this stage and lowering
+INTERNAL = "npulab"  # the domain of operators that exist only between these rewrites and lowering
 
 
 class _Matcher:

@@ -8,6 +8,7 @@ from onnx import TensorProto
 from ...isa.types import Array
 from .evaluate import evaluate_node
 from .ir import Graph, Node, is_float
+from .layers import channel_axis, has_bias
 
 _NOT_CONSTANT = ("DequantizeLinear", "RandomNormal", "RandomUniform", "If", "Loop", "Scan")
 _NARROW_OR_WIDE = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
@@ -70,18 +71,6 @@ def to_float32(graph: Graph) -> Graph:
     return graph.rewritten(nodes, constants)
 
 
-def channel_axis(graph: Graph, node: Node) -> int | None:
-    """The axis of a node's constant weights that runs over output channels."""
-    weights = graph.constants.get(node.input(1))
-    if weights is None or node.domain or weights.ndim < 2:
-        return None
-    if node.op == "Gemm":
-        return 0 if node.attributes.get("transB") else 1
-    if node.op == "ConvTranspose":
-        return 1 if node.attributes.get("group", 1) == 1 else None
-    return {"Conv": 0, "MatMul": weights.ndim - 1}.get(node.op)
-
-
 def _channel_affine(
     graph: Graph, node: Node, source: str, weights: Array, axis: int
 ) -> tuple[Array, Array] | None:
@@ -106,7 +95,7 @@ def fold_batch_norm(graph: Graph) -> Graph:
     """Folds BatchNormalization, and Mul and Add by channel, into the Conv or Gemm before them."""
     nodes, absorbed, constants = [], set[Node](), {}
     for node in graph.nodes:
-        axis = channel_axis(graph, node) if node.op != "MatMul" else None
+        axis = channel_axis(graph, node) if has_bias(node) else None
         bias = graph.constants.get(node.input(2)) if node.input(2) else np.zeros(1)
         if axis is not None and bias is not None and bias.ndim == 1:
             weights, output = graph.constants[node.inputs[1]], node.outputs[0]

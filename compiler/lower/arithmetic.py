@@ -11,7 +11,7 @@ import numpy as np
 
 from ...isa.types import Array, Type, scale_word
 from .curves import Function, fit_curve
-from .fuse import fold_of
+from .fuse import reduction_of
 from .site import Context, constant_value, fixed_value
 from .terms import Alu, Const, Load, Term, alu, codes, const, lookup, walk
 from .values import FLOAT, Value, element_of, fraction_bits, integer_range
@@ -20,7 +20,9 @@ Number = Value | Array | float
 BOOL = np.dtype(bool)
 _FAR_SIDE = 256  # a range this many times the result's is worth an instruction to cut
 _LARGEST_EXPONENT = 16  # past it, a curve's segments are a quarter wide
-_MOST_FUSED = 32  # instructions; a longer chain would crowd the LRM and the array's queue
+_MOST_FUSED = (
+    32  # instructions; a longer chain would hold so many partial results that tiles shrink
+)
 
 
 def as_value(number: Number) -> Value:
@@ -76,21 +78,26 @@ def fusable(context: Context, *numbers: Number) -> list[Value]:
     """The operands of one ALU instruction, with those in memory that cannot share its nest."""
     values = [as_value(number) for number in numbers]
     shape = np.broadcast_shapes(*(value.shape for value in values))
-    known, fold = context.memory.known, None
-    # The last fold stays fused, as in conv + residual.
+    known, reduction = context.memory.known, None
+    # The last reduction stays fused, as in conv + residual.
     for index in reversed(range(len(values))):
         value = values[index]
         if isinstance(known.get(value.term, value.term), Load | Const):
             continue
         terms = list(walk(value.term, known))
-        own = fold_of(value.term, known)
+        own = reduction_of(value.term, known)
         repeated = prod(value.shape) < prod(shape) or (own is not None and value.shape != shape)
         # Validation can follow one doubtful rounding through a table, but not through more.
         doubtful = any(isinstance(term, Alu) and term.may_flip for term in terms)
-        if repeated or doubtful or len(terms) > _MOST_FUSED or (own and fold not in (None, own)):
+        if (
+            repeated
+            or doubtful
+            or len(terms) > _MOST_FUSED
+            or (own and reduction not in (None, own))
+        ):
             values[index] = context.stored(value)[0]
         else:
-            fold = own or fold
+            reduction = own or reduction
     return values
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...isa.types import Array
 from ..graph.evaluate import REFERENCES
-from . import arithmetic, folds
+from . import arithmetic, reducing
 from .arithmetic import Number
 from .site import Site, lowers
 from .values import Value
@@ -44,10 +44,12 @@ class Device:
 
     def sum(self, x: Value, axes: Sequence[int]) -> Value:
         """Keeps the axes, with length 1."""
-        return folds.fold_sum(self._context, x, [axis % len(x.shape) for axis in axes])
+        return reducing.sum_over(self._context, x, [axis % len(x.shape) for axis in axes])
 
     def largest(self, x: Value, axes: Sequence[int]) -> Value:
-        return folds.fold_extreme(self._context, "max", x, [axis % len(x.shape) for axis in axes])
+        return reducing.extreme_over(
+            self._context, "max", x, [axis % len(x.shape) for axis in axes]
+        )
 
 
 def register_operator(

@@ -9,7 +9,7 @@ import numpy as np
 from ...isa.table import MAX_RANK
 from ...isa.types import Array, Type
 from .nests import Nest, PerChannel, Result, Source, Step
-from .terms import Alu, Const, Dim, Fold, Load, Role, Term, codes, walk
+from .terms import Alu, Const, Dim, Load, Reduction, Role, Term, codes, walk
 from .views import Access, Buffer, Index, Shape, View, dense_strides, identity
 
 
@@ -29,16 +29,18 @@ def constant_view(array: Array, element: Type, name: str = "constant") -> View:
     return View(buffer, array.shape, dense_strides(array.shape))
 
 
-def fold_of(term: Term, known: Mapping[Term, Term]) -> Fold | None:
-    return next((node for node in walk(term, known) if isinstance(node, Fold)), None)
+def reduction_of(term: Term, known: Mapping[Term, Term]) -> Reduction | None:
+    return next((node for node in walk(term, known) if isinstance(node, Reduction)), None)
 
 
 def natural_order(term: Term, known: Mapping[Term, Term]) -> list[int]:
     """The storage order that a term is cheapest to compute in, outermost axis first."""
     axes = list(range(len(term.shape)))
-    if fold := fold_of(term, known):
+    if reduction := reduction_of(term, known):
         channel = [
-            a for a in axes if any(fold.dims[d].role is Role.CHANNEL for d, _ in fold.axes[a].steps)
+            a
+            for a in axes
+            if any(reduction.dims[d].role is Role.CHANNEL for d, _ in reduction.axes[a].steps)
         ]
         return [axis for axis in axes if axis not in channel] + channel
     loads = [node for node in walk(term, known) if isinstance(node, Load)]
@@ -58,8 +60,8 @@ def loop_space(
     term: Term, known: Mapping[Term, Term], order: Sequence[int]
 ) -> tuple[tuple[Dim, ...], tuple[Index, ...]]:
     """The dims that compute a term, and its axes by those dims."""
-    if fold := fold_of(term, known):
-        return fold.dims, fold.axes
+    if reduction := reduction_of(term, known):
+        return reduction.dims, reduction.axes
     channel = next((axis for axis in reversed(order) if term.shape[axis] > 1), None)
     dims = tuple(Dim(term.shape[a], Role.CHANNEL if a == channel else Role.POSITION) for a in order)
     return dims, tuple(Index.of(list(order).index(axis)) for axis in range(len(order)))
@@ -86,7 +88,7 @@ class _Builder:
                 self.renumber[old] = Index.of(new)
         self.known = known
         self.steps: list[Step] = []
-        self.fold = -1
+        self.reduction = -1
 
     def access(self, access: Access) -> Access:
         """By the nest's own dims, and without axes that change no address."""
@@ -141,15 +143,15 @@ class _Builder:
                     return self.add(Step(op, term.type, (sources[0], int(bound))))
         return self.add(Step(term.op, term.type, sources, term.operands, table=term.table))
 
-    def in_lrm(self, source: Source, element: Type) -> Result:
+    def as_result(self, source: Source, element: Type) -> Result:
         if isinstance(source, Result) and self.steps[source.step].type is element:
             return source
         return self.add(Step("add", element, (source, 0)))
 
     def expression(self, root: Term, axes: Sequence[Index], inner: bool = False) -> Source:
         done: dict[Term, Source] = {}
-        if fold := fold_of(root, self.known):
-            done[fold] = self.folded(fold)
+        if reduction := reduction_of(root, self.known):
+            done[reduction] = self.reduce(reduction)
         for term in walk(root, self.known):
             skip = len(axes) - len(term.shape)
             own = [Index() if size == 1 else axes[skip + a] for a, size in enumerate(term.shape)]
@@ -161,19 +163,20 @@ class _Builder:
                 done[term] = self.alu(term, tuple(done[self.known.get(s, s)] for s in term.sources))
         return done[self.known.get(root, root)]
 
-    def folded(self, fold: Fold) -> Result:
-        if isinstance(fold.source, Access):
-            source = self.load(fold.source)
+    def reduce(self, reduction: Reduction) -> Result:
+        if isinstance(reduction.source, Access):
+            source = self.load(reduction.source)
         else:
-            source = self.in_lrm(
-                self.expression(fold.source, fold.source_axes, True), fold.source.type
+            source = self.as_result(
+                self.expression(reduction.source, reduction.source_axes, True),
+                reduction.source.type,
             )
-        step = Step(fold.op, fold.type, (source,), fold.operands)
-        if isinstance(fold.weights, Access):
-            step = replace(step, access=self.access(fold.weights))
+        step = Step(reduction.op, reduction.type, (source,), reduction.operands)
+        if isinstance(reduction.weights, Access):
+            step = replace(step, access=self.access(reduction.weights))
         else:
-            step = replace(step, weights=fold.weights)
-        self.fold = len(self.steps)
+            step = replace(step, weights=reduction.weights)
+        self.reduction = len(self.steps)
         return self.add(step)
 
 
@@ -181,7 +184,7 @@ def build_nest(term: Term, known: Mapping[Term, Term], order: Sequence[int], tar
     """The nest that writes `term` to `target`, which has the term's padded shape."""
     dims, axes = loop_space(term, known, order)
     builder = _Builder(dims, known)
-    result = builder.in_lrm(builder.expression(term, axes), term.type)
+    result = builder.as_result(builder.expression(term, axes), term.type)
     # One axis for each dim, so that an edge tile's surplus falls outside the view.
     strides = [0] * len(dims)
     for index, stride in zip(axes, target.strides, strict=True):
@@ -193,5 +196,10 @@ def build_nest(term: Term, known: Mapping[Term, Term], order: Sequence[int], tar
     )
     output = Access(View(target.buffer, sizes, tuple(strides), target.offset), index_by_dim)
     builder.add(Step("store", term.type, (result,), access=builder.access(output)))
-    fold = fold_of(term, known)
-    return Nest(tuple(builder.dims), tuple(builder.steps), builder.fold, fold.macs if fold else 0)
+    reduction = reduction_of(term, known)
+    return Nest(
+        tuple(builder.dims),
+        tuple(builder.steps),
+        builder.reduction,
+        reduction.macs if reduction else 0,
+    )

@@ -20,7 +20,7 @@ from ..graph.masks import (
     sentinel_places,
     sentinels_in,
 )
-from . import arithmetic, folds, mask_arithmetic, masked
+from . import arithmetic, mask_arithmetic, masked, reducing
 from .arithmetic import BOOL
 from .masked import EXP_GAP, ZERO, Level, Masked, Plain
 from .site import Context, Site
@@ -167,7 +167,7 @@ def _softmax(case: _Case) -> Results:
         )
         axes = Site(context, case.node).row_axes(len(tensor.shape))
         context.undefined[name] = masked.spread(
-            context, folds.fold_extreme(context, "min", flag, axes), tensor.shape
+            context, reducing.extreme_over(context, "min", flag, axes), tensor.shape
         )
     return case.lower({0: code.value}, named=True)
 

@@ -21,7 +21,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PerChannel:
-    """A constant that the weight bus broadcasts, as [outer dimensions..., channels]."""
+    """A constant that all positions share, as [outer dimensions..., channels]."""
 
     type: Type
     array: Array
@@ -45,11 +45,11 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """Its dims run outer, position, channel, reduce. Steps up to `fold` repeat along the last."""
+    """Its dims run outer, position, channel, reduce. Steps up to `reduction` repeat along the last."""
 
     dims: tuple[Dim, ...]
     steps: tuple[Step, ...]
-    fold: int = -1
+    reduction: int = -1
     macs: int = 0
 
     def with_role(self, role: Role) -> list[int]:
@@ -84,12 +84,12 @@ class Nest:
 
     @property
     def is_product(self) -> bool:
-        """Whether the fold's input is the same for all channels."""
-        return self.fold >= 0 and self.steps[self.fold].op in ("mac", "mac.view")
+        """Whether the reduction's input is the same for all channels."""
+        return self.reduction >= 0 and self.steps[self.reduction].op in ("mac", "mac.view")
 
     @property
     def weights(self) -> Weights | None:
-        return self.steps[self.fold].weights if self.fold >= 0 else None
+        return self.steps[self.reduction].weights if self.reduction >= 0 else None
 
     @cached_property
     def per_channel(self) -> list[PerChannel]:

@@ -11,7 +11,7 @@ from ...isa.types import Array, Type
 from ..graph.integer_kernels import whole_steps
 from ..graph.ir import distinct
 from . import arithmetic
-from .folds import linear
+from .reducing import linear
 from .shapes import reshaped
 from .site import Site, constant_value
 from .terms import Term, Weights, alu

@@ -29,18 +29,21 @@ class Operator(NamedTuple):
     lower: Lowering
     elementwise: bool
     keeps_quantized: bool  # with constant inputs, it is lowered and not folded
+    slides_window: bool = False  # so it wants its input with channels last
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
 def lowers(
-    *ops: str, elementwise: bool = False, keeps_quantized: bool = False
+    *ops: str, elementwise: bool = False, keeps_quantized: bool = False, slides_window: bool = False
 ) -> Callable[[Lowering], Lowering]:
     """Declares a lowering. Its docstring is the operator's row in docs/operators.md."""
 
     def register(function: Lowering) -> Lowering:
-        OPERATORS.update(dict.fromkeys(ops, Operator(function, elementwise, keeps_quantized)))
+        OPERATORS.update(
+            dict.fromkeys(ops, Operator(function, elementwise, keeps_quantized, slides_window))
+        )
         return function
 
     return register

@@ -12,10 +12,10 @@ from .views import Access, Index, Shape, View, identity
 
 
 class Role(Enum):
-    OUTER = "outer"  # the weights change along it, so it is never spread over PEs
-    POSITION = "position"  # across the PEs of a group
-    CHANNEL = "channel"  # within an LRM, and across groups
-    REDUCE = "reduce"
+    OUTER = "outer"  # the weights change along it, so a tile covers one of it
+    POSITION = "position"  # all positions share the same weights
+    CHANNEL = "channel"  # each channel has weights of its own
+    REDUCE = "reduce"  # summed or compared away
 
 
 class Dim(NamedTuple):
@@ -84,7 +84,7 @@ class Weights(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fold(Term):
+class Reduction(Term):
     """A mac or reduce instruction. `axes` and `source_axes` are indexed by `dims`."""
 
     op: str

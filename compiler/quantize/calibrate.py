@@ -9,6 +9,7 @@ from ...hwconfigs.errors import NpulabError
 from ...isa.types import Array
 from ..graph.evaluate import Session
 from ..graph.ir import Graph, Node
+from ..graph.layers import has_matrix
 from ..lower.ranges import Ranges, finite_range
 from ..lower.values import integer_range
 from . import scales
@@ -35,7 +36,7 @@ def _layer(graph: Graph, node: Node, data: Quantizer, config: QuantConfig) -> La
         raise NpulabError(
             f"{graph.name}: {node} has NaN or infinity in its weights. Export the model again."
         )
-    blockable = node.op in ("MatMul", "Gemm") and graph.constants[node.inputs[1]].ndim == 2
+    blockable = has_matrix(graph, node)
     largest = abs(bias).ravel() if bias.size == len(rows) else abs(bias).max(keepdims=True).ravel()
     return Layer(
         data,

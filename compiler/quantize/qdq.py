@@ -9,7 +9,7 @@ from ...hwconfigs.errors import NpulabError
 from ...isa.costs import ceil_div
 from ...isa.types import Array
 from ..graph.ir import MICROSOFT, Graph, Node
-from ..graph.simplify import channel_axis
+from ..graph.layers import channel_axis, has_matrix
 from ..lower.values import integer_range
 from .record import Layer, Record
 from .scales import Quantizer, dtype_of
@@ -108,7 +108,7 @@ class _Writer:
     def weights(self, node: Node, quantizer: Quantizer) -> str:
         rows, axis = weight_rows(self.graph, node), channel_axis(self.graph, node) or 0
         blocks = ceil_div(rows.shape[1], quantizer.block_size) if quantizer.block_size else 0
-        blockable = node.op in ("MatMul", "Gemm") and self.graph.constants[node.inputs[1]].ndim == 2
+        blockable = has_matrix(self.graph, node)
         if quantizer.scale.size not in (
             (len(rows) * blocks * blockable,) if blocks else (1, len(rows))
         ):

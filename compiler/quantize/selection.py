@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ...hwconfigs.errors import NpulabError, suggest
 from ..graph.ir import Graph, Node, is_float
+from ..graph.layers import layer_of
 from .config import QuantConfig
 
-WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 MIXING = ("Add", "Sub", "Mul", "Sum", "Max", "Min")
 SPATIAL = ("AveragePool", "GlobalAveragePool", "Concat", "Resize", "Upsample")
 # Their output keeps their input's scale, as they compute no new values.
@@ -47,11 +47,7 @@ def weighted_layers(graph: Graph) -> list[Node]:
             and weights.size > 0
         )
 
-    return [
-        node
-        for node in graph.nodes
-        if node.op in WEIGHTED and not node.domain and has_weights(node)
-    ]
+    return [node for node in graph.nodes if layer_of(node) and has_weights(node)]
 
 
 def is_transformer(graph: Graph) -> bool:
@@ -93,24 +89,26 @@ def select(
     nodes = [
         n
         for n in graph.nodes
-        if n.op.lower() not in excluded and n.name not in config.exclude_nodes and not n.domain
+        if n.op.lower() not in excluded
+        and n.name not in config.exclude_nodes
+        and (not n.domain or layer_of(n))
     ]
     only_products = config.target == "transformer" or (
         config.target == "auto" and is_transformer(graph)
     )
     chosen: dict[str, None] = {}
-    multiplied = {name for node in nodes if node.op in WEIGHTED for name in node.inputs[:2]}
+    multiplied = {name for node in nodes if layer_of(node) for name in node.inputs[:2]}
     same_as: dict[str, str] = {}
     for node in nodes:
         inputs = [name for name in node.inputs if name in floats]
         mixes = node.op in MIXING and len(inputs) > 1
-        if node.op in WEIGHTED:
+        if layer_of(node):
             chosen |= dict.fromkeys(name for name in node.inputs[:2] if name in floats)
         if only_products or not inputs:
             continue
         if mixes or node.op in SPATIAL:
             chosen |= dict.fromkeys(inputs if node.op == "Concat" or mixes else inputs[:1])
-        if mixes or node.op in (*WEIGHTED, *SPATIAL):
+        if mixes or layer_of(node) or node.op in SPATIAL:
             chosen[_after_fused(graph, node.outputs[0])] = None
     for node in nodes:
         moves = node.op in MOVING or (

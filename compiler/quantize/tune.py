@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...isa.types import Array
 from ..graph.ir import Graph, Node
+from ..graph.layers import LAYERS, has_bias, has_matrix
 from ..lower.windows import windows
 from .config import QuantConfig
 from .qdq import activation_quantizers, apply_record, from_rows, spread, weight_bounds, weight_rows
@@ -145,7 +146,7 @@ def _fitted(
 
 
 def _is_tunable(graph: Graph, node: Node) -> bool:
-    weights, bias = graph.constants[node.inputs[1]], graph.constants.get(node.input(2))
+    layer, bias = LAYERS[node.op], graph.constants.get(node.input(2))
     plain = all(node.attributes.get(key, 1) == 1 for key in ("alpha", "beta"))
     has_usable_bias = not node.input(2) or (
         bias is not None and bias.shape == weight_rows(graph, node).shape[:1]
@@ -153,7 +154,8 @@ def _is_tunable(graph: Graph, node: Node) -> bool:
     return (
         plain
         and has_usable_bias
-        and (node.op == "Conv" or (node.op != "ConvTranspose" and weights.ndim == 2))
+        and layer.is_tunable
+        and (not layer.is_matrix or has_matrix(graph, node))
     )
 
 
@@ -166,7 +168,13 @@ def with_own_parameters(graph: Graph, add_bias: bool) -> Graph:
             if node.input(index) in graph.constants and len(graph.consumers[inputs[index]]) > 1:
                 inputs[index] = graph.fresh(inputs[index])
                 constants[inputs[index]] = graph.constants[node.inputs[index]]
-        if add_bias and node in layers and node.op in ("Conv", "Gemm") and not node.input(2):
+        if (
+            add_bias
+            and node in layers
+            and has_bias(node)
+            and LAYERS[node.op].is_tunable
+            and not node.input(2)
+        ):
             inputs[2:] = [graph.fresh(f"{node.name}.bias")]
             constants[inputs[2]] = np.zeros(len(weight_rows(graph, node)), np.float32)
         nodes.append(replace(node, inputs=tuple(inputs)))

@@ -95,7 +95,7 @@ def _k_tiles(nest: Nest, links: bool, lrm_size: int) -> list[tuple[int, ...]]:
     sizes = [nest.dims[dim].size for dim in nest.reduced]
     if not sizes:
         return [()]
-    last, fold = nest.reduced[-1], nest.steps[nest.fold]
+    last, reduction = nest.reduced[-1], nest.steps[nest.reduction]
     axes = [i for a in nest.accesses.values() for i in a.index if last in dict(i.steps)]
     is_tap = any(len(index.steps) > 1 or index.offset for index in axes)
     if links and any(link.tap == last for link in link_axes(nest) or ()):
@@ -107,13 +107,13 @@ def _k_tiles(nest: Nest, links: bool, lrm_size: int) -> list[tuple[int, ...]]:
         and limit <= lrm_size
         and (limit > 12 or limit in (1, 4, 8) or limit >= sizes[-1])
     ]
-    if fold.op.startswith("mac") and (is_tap or fold.op == "mac.each"):
+    if reduction.op.startswith("mac") and (is_tap or reduction.op == "mac.each"):
         parts = {
             max(d for d in range(1, min(limit, sizes[-1]) + 1) if sizes[-1] % d == 0)
             for limit in limits
         }
-    elif fold.weights and fold.weights.block:
-        block = fold.weights.block
+    elif reduction.weights and reduction.weights.block:
+        block = reduction.weights.block
         parts = {
             round_up(balanced(sizes[-1], limit), block) if limit >= block else np.gcd(limit, block)
             for limit in limits
@@ -124,7 +124,7 @@ def _k_tiles(nest: Nest, links: bool, lrm_size: int) -> list[tuple[int, ...]]:
             for limit in limits
         }
     leading = len(sizes) - 1
-    ones = [0] if links else [leading] if fold.access else range(leading + 1)
+    ones = [0] if links else [leading] if reduction.access else range(leading + 1)
     return [(*[1] * count, *sizes[count:-1], int(part)) for count in ones for part in sorted(parts)]
 
 

@@ -13,12 +13,14 @@ from ...isa.costs import RATE_BITS, Count, ceil_div, round_up
 from ..lower.nests import Nest
 from ..lower.terms import Role
 from ..lower.views import Buffer
+from .cascades import Cascade, Span, blocks_cost, external_steps
 from .search import Search
-from .stages import Span, Stage, blocks_cost, external_steps
 from .tiling import link_axes
 
 _LONGEST_CHAIN = 12
-_BLOCK_SHARE = 0.6  # of what the weights leave; the rest stages the chain's inputs and output
+_BLOCK_SHARE = (
+    0.6  # of what the weights leave; the rest is for staging the chain's inputs and output
+)
 # Where a tensor is this many times L2M, traffic matters (for energy, and to the rest of the chip)
 # even if the channel is not the limit: a cycle of the channel is then worth two of the array.
 _OUTGROWN, _TRAFFIC_WORTH = 15, 2
@@ -195,19 +197,19 @@ class _Fuser:
         chain: Sequence[Nest],
         spans: Mapping[Nest, Mapping[int, Span]],
         block: tuple[int, ...],
-    ) -> tuple[float, Stage]:
+    ) -> tuple[float, Cascade]:
         sizes, slot_of = _inner_slots(chain, spans, block)
         inner = {b: (int(sum(sizes[:slot])), int(sizes[slot])) for b, slot in slot_of.items()}
         counts = tuple(
             ceil_div(chain[-1].dims[d].size, side)
             for d, side in zip(spans[chain[-1]], block, strict=True)
         )
-        stage = Stage(tuple(chain), spans, block, counts, inner)
-        return blocks_cost(stage, self.search, set(), self.machine.l2m_size), stage
+        cascade = Cascade(tuple(chain), spans, block, counts, inner)
+        return blocks_cost(cascade, self.search, set(), self.machine.l2m_size), cascade
 
-    def stages(self) -> list[Stage]:
+    def cascades(self) -> list[Cascade]:
         alone = [self.alone(nest) for nest in self.nests]
-        # For each end: the least cost up to it, where its last stage starts, and that stage's blocks.
+        # For each end: the least cost up to it, where its last cascade starts, and that cascade's blocks.
         best: list[
             tuple[float, int, dict[Nest, dict[int, Span]], list[tuple[float, tuple[int, ...]]]]
         ] = [(0.0, 0, {}, [])]
@@ -235,7 +237,7 @@ class _Fuser:
                     and (cost := best[start][0] + trials[0][0] - self.reward(chain)) < best[end][0]
                 ):
                     best[end] = (cost, start, spans, trials)
-        stages, end = list[Stage](), len(self.nests)
+        cascades, end = list[Cascade](), len(self.nests)
         while end:
             _, start, spans, trials = best[end]
             chain = self.nests[start:end]
@@ -245,13 +247,13 @@ class _Fuser:
                 default=(inf, None),
             )
             worthwhile = fused and cost - self.reward(chain) < sum(alone[start:end])
-            stages += (
-                [fused] if fused and worthwhile else [Stage((nest,)) for nest in reversed(chain)]
+            cascades += (
+                [fused] if fused and worthwhile else [Cascade((nest,)) for nest in reversed(chain)]
             )
             end = start
-        return stages[::-1]
+        return cascades[::-1]
 
 
-def fuse_depth_first(nests: Sequence[Nest], search: Search) -> list[Stage]:
+def fuse_depth_first(nests: Sequence[Nest], search: Search) -> list[Cascade]:
     fuser = _Fuser(nests, search)
-    return fuser.stages() if fuser.spilled else [Stage((nest,)) for nest in nests]
+    return fuser.cascades() if fuser.spilled else [Cascade((nest,)) for nest in nests]

@@ -80,7 +80,9 @@ def _array_step(tiling: Tiling, number: int, machine: Machine) -> Count:
             tiling.weight_tile_bytes if step.weights else _tile_bytes(tiling, number, machine),
         )
     bus = tiling.groups * n * sum(s.type.bytes for s in step.sources if isinstance(s, PerChannel))
-    busy = n * (k if number <= nest.fold else 1) * costs.alu_cycles(machine, *TABLE[step.op].work)
+    busy = (
+        n * (k if number <= nest.reduction else 1) * costs.alu_cycles(machine, *TABLE[step.op].work)
+    )
     return costs.array_cycles(machine, busy, bus + (0 if step.table is None else step.table.nbytes))
 
 
@@ -101,7 +103,9 @@ def estimate_core(tiling: Tiling, machine: Machine) -> Core:
     for number, step in enumerate(nest.steps):
         if step.op in ("load", "store"):
             elements = (
-                tiling.n if number > nest.fold else tiling.k * (1 if nest.is_product else tiling.n)
+                tiling.n
+                if number > nest.reduction
+                else tiling.k * (1 if nest.is_product else tiling.n)
             )
             per_pe = (
                 tiling.patch_bytes if tiling.spans and number == 0 else elements * step.type.bytes
@@ -109,11 +113,11 @@ def estimate_core(tiling: Tiling, machine: Machine) -> Core:
             cycles = costs.flow_cycles(machine, _tile_bytes(tiling, number, machine), per_pe)
             if step.op == "store":
                 store = cycles
-            elif number < nest.fold:
+            elif number < nest.reduction:
                 inner_load = inner_load + cycles
             else:
                 side_load = side_load + cycles
-        elif number <= nest.fold:
+        elif number <= nest.reduction:
             inner_array = inner_array + _array_step(tiling, number, machine)
         else:
             epilogue = epilogue + _array_step(tiling, number, machine)
@@ -140,7 +144,7 @@ def estimate_core(tiling: Tiling, machine: Machine) -> Core:
         )
     round_trips = (
         (fetches * (inner_load * filled + latency + shift + inner_array)) / 2
-        if nest.fold >= 0
+        if nest.reduction >= 0
         else 0
     )
     round_trips = _largest(
@@ -256,7 +260,7 @@ def estimate(
             write, tail = all_of_them, one + latency
         else:
             read, lead = read + all_of_them, lead + one + latency
-    staged = [tiling.staging_level(step) for step in external if step <= nest.fold]
+    staged = [tiling.staging_level(step) for step in external if step <= nest.reduction]
     # After the last transfer, the array still has that buffer's worth of work.
     last_work = core.cycles / visits[min(staged, default=Level.INNER)] + core.drain
     first_work = core.cycles / visits[Level.CHANNELS] + lead

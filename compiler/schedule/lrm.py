@@ -8,7 +8,7 @@ from ..lower.nests import Nest, Result
 
 class Slot(NamedTuple):
     element_bytes: int
-    inner: bool  # holds a tile of the fold's input, not of its result
+    inner: bool  # holds a tile of the reduction's input, not of its result
     copies: int  # two where the flow fills or drains one while the array uses the other
 
 
@@ -28,14 +28,16 @@ def plan_lrm(nest: Nest) -> LrmPlan:
     slot_of: dict[int, int] = {}
     free: list[int] = []
     for number, step in enumerate(nest.steps[:-1]):
-        inner, size = number < nest.fold, step.type.bytes
+        inner, size = number < nest.reduction, step.type.bytes
         dying = [
             s
             for s in dict.fromkeys(reads[number])
             if last_use[s] == number and slots[slot_of[s]].copies == 1
         ]
         in_place = [
-            slot_of[s] for s in dying if nest.steps[s].type.bytes >= size and number != nest.fold
+            slot_of[s]
+            for s in dying
+            if nest.steps[s].type.bytes >= size and number != nest.reduction
         ]
         shared = step.op == "load" or number in reads[-1]
         fitting = [

@@ -1,4 +1,4 @@
-"""The scheduling stage: every nest tiled, every byte of L2M placed, and prefetches moved early."""
+"""Scheduling: every nest tiled, every byte of L2M placed, and prefetches moved early."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,16 +14,16 @@ from ...isa.costs import machine_of
 from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
 from .candidates import candidates
+from .cascades import Cascade, choose_in_blocks, external_steps
 from .depth_first import fuse_depth_first
 from .estimate import staging_bytes
 from .residency import Block, Residency, gaps, lowest_fit, place_tensors
 from .search import Search
 from .split import split_across_cores
-from .stages import Stage, choose_in_blocks, external_steps
 from .streams import Stream, streams_of, widened
 from .tiling import Tiling
 
-LOOK_BACK = 32  # stages; nothing is prefetched earlier than that
+LOOK_BACK = 32  # cascades; nothing is prefetched earlier than that
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Staging(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A nest of a stage. Offsets are from the stage's address."""
+    """A nest of a cascade. Offsets are from the cascade's address."""
 
     tiling: Tiling
     streams: list[tuple[Stream, int]]
@@ -55,12 +55,12 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    stage: Stage
+    cascade: Cascade
     members: list[Member]
     address: int
     size: int
-    prefetch_at: int  # the stage before which its first weights are asked for
-    after: int  # the last stage that used its L2M, or -1
+    prefetch_at: int  # the cascade before which its first weights are asked for
+    after: int  # the last cascade that used its L2M, or -1
 
     @property
     def streams(self) -> list[Stream]:
@@ -77,17 +77,17 @@ class Placed:
 @dataclass(frozen=True)
 class Plan:
     lowered: Lowered
-    stages: list[Placed]
+    cascades: list[Placed]
     resident: Mapping[Buffer, int]
     replicas: int
     sharers: int  # the cores that each nest is split across
 
     def __str__(self) -> str:
         lines = [f"tensor {b.name}: {format_size(b.size)} at {a}" for b, a in self.resident.items()]
-        for number, placed in enumerate(self.stages):
-            blocks = f", in {placed.stage.counts} blocks" if placed.stage.in_blocks else ""
+        for number, placed in enumerate(self.cascades):
+            blocks = f", in {placed.cascade.counts} blocks" if placed.cascade.in_blocks else ""
             lines.append(
-                f"stage {number}: {format_size(placed.size)} at {placed.address}, prefetched before stage {placed.prefetch_at}{blocks}"
+                f"cascade {number}: {format_size(placed.size)} at {placed.address}, prefetched before cascade {placed.prefetch_at}{blocks}"
             )
             for member in placed.members:
                 region = self.lowered.regions[self.lowered.region_of[member.tiling.nest]]
@@ -99,10 +99,10 @@ def _power_of_two(size: int) -> str:
     return format_size(1 << (size - 1).bit_length())
 
 
-def _refusal(lowered: Lowered, stages: list[Stage], search: Search) -> NpulabError:
+def _refusal(lowered: Lowered, cascades: list[Cascade], search: Search) -> NpulabError:
     """Names the neediest node, so that one change of the config is enough."""
     machine, needs = search.machine, []
-    for nest in (nest for stage in stages for nest in stage.nests):
+    for nest in (nest for cascade in cascades for nest in cascade.nests):
         region = lowered.regions[lowered.region_of[nest]]
         op = (
             region.ops[region.nodes.index(region.name)] if region.name in region.nodes else "output"
@@ -129,24 +129,24 @@ def _refusal(lowered: Lowered, stages: list[Stage], search: Search) -> NpulabErr
 
 
 def _members(number: int, residency: Residency, starts_early: bool) -> tuple[list[Member], int]:
-    stage, search, budget = residency.stages[number], residency.search, residency.budget(number)
-    if stage.in_blocks:
-        choices = choose_in_blocks(stage, search, residency.held, budget) or []
+    cascade, search, budget = residency.cascades[number], residency.search, residency.budget(number)
+    if cascade.in_blocks:
+        choices = choose_in_blocks(cascade, search, residency.held, budget) or []
     else:
-        choices = [residency.frontier(number).best(stage.nests[0], budget)]
-    members, offset = [], stage.inner_bytes
+        choices = [residency.frontier(number).best(cascade.nests[0], budget)]
+    members, offset = [], cascade.inner_bytes
     for choice in choices:
         tiling, nest, staging = choice.tiling, choice.tiling.nest, {}
         for step in external_steps(nest, residency.held):
-            if nest.accesses[step].view.buffer not in stage.inner:
-                size, copies = map(int, staging_bytes(tiling, step, stage.in_blocks))
+            if nest.accesses[step].view.buffer not in cascade.inner:
+                size, copies = map(int, staging_bytes(tiling, step, cascade.in_blocks))
                 staging[step] = Staging(offset, size, copies)
                 offset += size * copies
-        streams = streams_of(tiling, stage.in_blocks)
-        if not stage.in_blocks:
+        streams = streams_of(tiling, cascade.in_blocks)
+        if not cascade.in_blocks:
             spare = budget - offset - sum(stream.l2m_bytes for stream in streams)
-            stages_inputs = any(step < len(nest.steps) - 1 for step in staging)
-            streams = widened(streams, spare, stages_inputs, starts_early)
+            has_staged_inputs = any(step < len(nest.steps) - 1 for step in staging)
+            streams = widened(streams, spare, has_staged_inputs, starts_early)
         members.append(Member(tiling, [], staging))
         for stream in streams:
             members[-1].streams.append((stream, offset))
@@ -173,13 +173,13 @@ def _place(
             break
         start -= 1
     address, free_from, blocks = 0, number, list[Block]()
-    for stage in range(number, max(start - 2, -1), -1):
-        blocks += taken[stage]
+    for cascade in range(number, max(start - 2, -1), -1):
+        blocks += taken[cascade]
         found = lowest_fit(gaps(blocks, residency.size), size) if size else 0
         if found is None:
             break
-        address, free_from = found, stage
-    assert size <= residency.budget(number), "the estimate covers all that a stage holds"
+        address, free_from = found, cascade
+    assert size <= residency.budget(number), "the estimate covers all that a cascade holds"
     after = free_from - 1 if prefetch else number - 1
     while (
         after > number - 2 * LOOK_BACK
@@ -189,9 +189,9 @@ def _place(
     ):
         after -= 1
     start = max(start, free_from) if size else max(start, earlier[-1].prefetch_at if earlier else 0)
-    for stage in range(start, number + 1) if size else ():
-        taken[stage].append((address, address + size))
-    return Placed(residency.stages[number], members, address, size, start, after)
+    for cascade in range(start, number + 1) if size else ():
+        taken[cascade].append((address, address + size))
+    return Placed(residency.cascades[number], members, address, size, start, after)
 
 
 def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str, int]]:
@@ -214,18 +214,18 @@ def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions) -> Plan:
     )
     search = Search(machine, _pins(lowered, options))
     if splits:
-        stages = [split_across_cores(nest, search) for nest in lowered.nests]
+        cascades = [split_across_cores(nest, search) for nest in lowered.nests]
     elif options.depth_first:
-        stages = fuse_depth_first(lowered.nests, search)
+        cascades = fuse_depth_first(lowered.nests, search)
     else:
-        stages = [Stage((nest,)) for nest in lowered.nests]
+        cascades = [Cascade((nest,)) for nest in lowered.nests]
     # A core cannot read another's L2M, so a split inference passes its tensors through external memory.
-    residency = Residency(stages, search) if splits else place_tensors(stages, search)
+    residency = Residency(cascades, search) if splits else place_tensors(cascades, search)
     if any(
-        residency.cost(number, residency.budget(number)) == inf for number in range(len(stages))
+        residency.cost(number, residency.budget(number)) == inf for number in range(len(cascades))
     ):
-        raise _refusal(lowered, stages, search)
+        raise _refusal(lowered, cascades, search)
     placed, taken = list[Placed](), [list(blocks) for blocks in residency.taken]
-    for number in range(len(stages)):
+    for number in range(len(cascades)):
         placed.append(_place(number, residency, placed, taken, options.prefetch))
     return Plan(lowered, placed, residency.addresses, *((1, hw.cores) if splits else (hw.cores, 1)))

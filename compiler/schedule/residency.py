@@ -5,8 +5,8 @@ from math import inf
 
 from ...isa.costs import round_up
 from ..lower.views import Buffer
+from .cascades import Cascade, blocks_cost, external_steps
 from .search import Frontier, Search
-from .stages import Stage, blocks_cost, external_steps
 
 Block = tuple[int, int]  # its first byte, and the one after its last
 ALIGNMENT = 64
@@ -29,13 +29,13 @@ def lowest_fit(free: Sequence[Block], size: int) -> int | None:
     return None
 
 
-def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
-    """The stages for which each tensor between stages is alive."""
+def lifetimes(cascades: Sequence[Cascade]) -> dict[Buffer, range]:
+    """The cascades for which each tensor between cascades is alive."""
     alive: dict[Buffer, range] = {}
-    for number, stage in enumerate(stages):
-        for nest in stage.nests:
+    for number, cascade in enumerate(cascades):
+        for nest in cascade.nests:
             for buffer in (*nest.reads, nest.output.view.buffer):
-                if buffer not in stage.inner:
+                if buffer not in cascade.inner:
                     alive[buffer] = range(
                         alive[buffer].start if buffer in alive else number, number + 1
                     )
@@ -43,28 +43,28 @@ def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
 
 
 class Residency:
-    def __init__(self, stages: Sequence[Stage], search: Search) -> None:
-        self.stages, self.search, self.size = stages, search, search.machine.l2m_size
-        self.alive = {b: span for b, span in lifetimes(stages).items() if not b.external}
+    def __init__(self, cascades: Sequence[Cascade], search: Search) -> None:
+        self.cascades, self.search, self.size = cascades, search, search.machine.l2m_size
+        self.alive = {b: span for b, span in lifetimes(cascades).items() if not b.external}
         self.addresses: dict[Buffer, int] = {}
         self.held: set[Buffer] = set()
-        self.taken: list[list[Block]] = [[] for _ in stages]
+        self.taken: list[list[Block]] = [[] for _ in cascades]
 
     def budget(self, number: int, *more: Block) -> int:
-        """The largest free block while a stage runs."""
+        """The largest free block while a cascade runs."""
         return max(
             (end - first for first, end in gaps((*self.taken[number], *more), self.size)), default=0
         )
 
     def cost(self, number: int, budget: float) -> float:
-        stage = self.stages[number]
-        if stage.in_blocks:
-            return blocks_cost(stage, self.search, self.held, budget)
+        cascade = self.cascades[number]
+        if cascade.in_blocks:
+            return blocks_cost(cascade, self.search, self.held, budget)
         return self.frontier(number).cost(budget)
 
     def frontier(self, number: int) -> Frontier:
-        (nest,) = (stage := self.stages[number]).nests
-        return self.search.frontier(nest, external_steps(nest, self.held), stage.sizes(nest))
+        (nest,) = (cascade := self.cascades[number]).nests
+        return self.search.frontier(nest, external_steps(nest, self.held), cascade.sizes(nest))
 
     def places(self, buffer: Buffer) -> list[int]:
         """The lowest address at which a tensor fits, and the highest."""
@@ -82,7 +82,7 @@ class Residency:
             self.taken[number].append((address, address + buffer.size))
 
     def keep_all(self) -> bool:
-        """Whether all tensors fit with no stage the slower for it."""
+        """Whether all tensors fit with no cascade the slower for it."""
         for buffer in sorted(self.alive, key=lambda buffer: -buffer.size):
             places = self.places(buffer)
             if not places:
@@ -90,12 +90,12 @@ class Residency:
             self.keep(buffer, places[0])
         return all(
             self.cost(n, self.budget(n)) <= self.cost(n, self.size) < inf
-            for n in range(len(self.stages))
+            for n in range(len(self.cascades))
         )
 
     def keep_profitable(self) -> None:
-        """Short-lived tensors first, each only if the stages around it gain by it."""
-        costs = [self.cost(number, self.size) for number in range(len(self.stages))]
+        """Short-lived tensors first, each only if the cascades around it gain by it."""
+        costs = [self.cost(number, self.size) for number in range(len(self.cascades))]
         for buffer in sorted(self.alive, key=lambda b: (len(self.alive[b]), self.alive[b].start)):
             span, trials = self.alive[buffer], []
             self.held.add(buffer)
@@ -109,15 +109,15 @@ class Residency:
                 self.keep(buffer, address)
 
 
-def place_tensors(stages: Sequence[Stage], search: Search) -> Residency:
-    roomy = Residency(stages, search)
+def place_tensors(cascades: Sequence[Cascade], search: Search) -> Residency:
+    roomy = Residency(cascades, search)
     if roomy.keep_all():
         return roomy
-    tight = Residency(stages, search)
+    tight = Residency(cascades, search)
     tight.keep_profitable()
 
     def total(plan: Residency) -> float:
-        return sum(plan.cost(number, plan.budget(number)) for number in range(len(stages)))
+        return sum(plan.cost(number, plan.budget(number)) for number in range(len(cascades)))
 
     return (
         roomy

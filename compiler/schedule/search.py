@@ -174,7 +174,7 @@ class Search:
         sizes = part or tuple(dim.size for dim in nest.dims)
         key = (_signature(nest), external, sizes, in_block, tuple(pins.items()))
         if key not in self.frontiers:
-            staged = any(step <= nest.fold for step in external)
+            staged = any(step <= nest.reduction for step in external)
             levels = (Level.WHOLE, Level.ROW, Level.TILE, Level.INNER) if staged else (Level.INNER,)
             batches, columns = list[Tiling](), [np.zeros((7, 0))]
             for tiling, core in array_candidates(nest, sizes, self.machine, pins):

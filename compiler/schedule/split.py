@@ -3,11 +3,11 @@
 from ...isa.costs import ceil_div
 from ..lower.nests import Nest
 from ..lower.terms import Role
+from .cascades import Cascade, Span, external_steps
 from .search import Search
-from .stages import Span, Stage, external_steps
 
 
-def split_across_cores(nest: Nest, search: Search) -> Stage:
+def split_across_cores(nest: Nest, search: Search) -> Cascade:
     """By positions every core reads all weights, and by channels all inputs."""
     dims = [*nest.positions, nest.channel]
     if not nest.weights and not nest.per_channel:
@@ -17,14 +17,14 @@ def split_across_cores(nest: Nest, search: Search) -> Stage:
         for dim in dims
         if nest.dims[dim].size > 1
     }
-    stages = [
-        Stage((nest,), {nest: {dim: Span(0)}}, (share,), shared_dim=dim)
+    cascades = [
+        Cascade((nest,), {nest: {dim: Span(0)}}, (share,), shared_dim=dim)
         for dim, share in (shares or {nest.channel: 1}).items()
     ]
     external = external_steps(nest, set())
     return min(
-        stages,
-        key=lambda stage: search.frontier(nest, external, stage.sizes(nest)).cost(
+        cascades,
+        key=lambda cascade: search.frontier(nest, external, cascade.sizes(nest)).cost(
             search.machine.l2m_size
         ),
     )

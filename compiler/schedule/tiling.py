@@ -39,7 +39,7 @@ class Level(IntEnum):
 
 
 class LinkAxis(NamedTuple):
-    """An axis of the fold's input along which windows can cross the neighbour links."""
+    """An axis of the reduction's input along which windows can cross the neighbour links."""
 
     axis: int
     position: int
@@ -66,7 +66,7 @@ NO_AXIS = LinkAxis(-1, -1)
 @lru_cache(maxsize=4096)
 def link_axes(nest: Nest) -> tuple[LinkAxis, LinkAxis] | None:
     access = nest.steps[0].access
-    if nest.fold != 1 or access is None or access.clamp or access.rows or nest.steps[1].access:
+    if nest.reduction != 1 or access is None or access.clamp or access.rows or nest.steps[1].access:
         return None
     axes = []
     for position in nest.positions[-2:]:
@@ -96,7 +96,7 @@ def link_axes(nest: Nest) -> tuple[LinkAxis, LinkAxis] | None:
 @dataclass(frozen=True)
 class Tiling:
     nest: Nest
-    sizes: tuple[int, ...]  # the nest's own, or those of one block of a depth-first stage
+    sizes: tuple[int, ...]  # the nest's own, or those of one block of a depth-first cascade
     tile: tuple[Count, ...]  # for each dim; for the channel, that of one group
     groups: Count
     # With links, for y and x: the PEs that hold input, and whether that is all of the axis.
@@ -104,7 +104,7 @@ class Tiling:
     whole: tuple[Any, ...] = ()
     slab: Count = 1
     streamed: Any = False  # weights pass through L2M tile by tile, again for each position tile
-    level: Level = Level.INNER  # where the fold's external inputs are staged
+    level: Level = Level.INNER  # where the reduction's external inputs are staged
 
     @cached_property
     def n(self) -> Count:
@@ -197,11 +197,11 @@ class Tiling:
         return access.clamp or not moving
 
     def staging_level(self, step: int) -> Level:
-        if step < self.nest.fold:
+        if step < self.nest.reduction:
             return self.level
         return (
             Level.CHANNELS
-            if step > self.nest.fold
+            if step > self.nest.reduction
             else Level.INNER
             if self.level > Level.ROW
             else Level.SLAB
@@ -263,5 +263,5 @@ class Tiling:
         nest = self.nest
         positions = "x".join(str(self.tile[dim]) for dim in nest.positions) or "1"
         text = f"{self.groups} group(s) of {positions} PEs, n={self.n}"
-        text += f", k={self.k}" * (nest.fold >= 0) + ", links" * bool(self.spans)
+        text += f", k={self.k}" * (nest.reduction >= 0) + ", links" * bool(self.spans)
         return text + ", weights streamed" * bool(self.streamed and nest.weights)

@@ -38,7 +38,7 @@ _HAS_QUADS = variant() in QUAD_DOTS
 _DEPTH, _SLAB = 1024, 256  # the most of k and n that one pass takes
 _VECTOR_BYTES = 4 * WIDTH
 
-# The scratch memory: packed rows of x, a tile of sums, the zero point's sums, and two weight stages.
+# The scratch memory: packed rows of x, a tile of sums, the zero point's sums, and two buffers of weights.
 _TILE = 16 * ROW_PITCH
 _ZERO_SUMS = _TILE + 16 * TILE_PITCH
 _PANELS = _ZERO_SUMS + 4 * _SLAB + _VECTOR_BYTES

@@ -113,7 +113,7 @@ def layer_errors(
     common = [
         name for name in exact.producers if name in exact.varying and name in quantized.producers
     ]
-    # Before a Relu that is fused into it, an accumulator is no stage of its own.
+    # Before a Relu that is fused into it, an accumulator is no layer of its own.
     common = [
         name
         for name in common

@@ -63,7 +63,7 @@ Inputs = Annotated[
     ),
 ]
 DumpIr = Annotated[
-    Path | None, Option("--dump-ir", metavar="DIR", help="Write the IR after each stage.")
+    Path | None, Option("--dump-ir", metavar="DIR", help="Write each intermediate form.")
 ]
 Pins = Annotated[
     list[str] | None,

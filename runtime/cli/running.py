@@ -171,7 +171,7 @@ def run(
         from ..debug import dumps
 
         if dump_ir:
-            dumps.dump_stages(job, dump_ir)
+            dumps.dump_irs(job, dump_ir)
         if save_tensors:
             dumps.dump_tensors(job.region_tensors(given), save_tensors)
         if job.first_failure:
@@ -224,9 +224,9 @@ def compile_(
     program = job.compile()
     save_compiled(program, out)
     if dump_ir:
-        from ..debug.dumps import dump_stages
+        from ..debug.dumps import dump_irs
 
-        dump_stages(job, dump_ir)
+        dump_irs(job, dump_ir)
     manifest, lines = program.manifest, program.text.count("\n")
     if json:
         shared.print_json({**manifest.model_dump(), "folder": str(out), "lines": lines})

@@ -1,1 +1,1 @@
-"""Seeing inside a run: a debugger, a trace, a listing, and the compiler's stages."""
+"""Seeing inside a run: a debugger, a trace, a listing, and the compiler's IRs."""

@@ -35,8 +35,8 @@ class Debugger:
     def __init__(self, run: Run, say: Callable[[str], None] = print) -> None:
         self.run, self.simulator, self.say = run, run.simulator, say
         self.order, self.position, self.core = self.simulator.timeline.order, 0, 0
-        self.sites, self.starts = (
-            self.simulator.trace.site[self.order],
+        self.pcs, self.starts = (
+            self.simulator.trace.pc[self.order],
             self.simulator.timeline.start[self.order],
         )
         self.breaks: dict[str, Array] = {}
@@ -119,7 +119,7 @@ class Debugger:
             self.say(f"cycle {self.cycle}: finished")
             return
         number = self.order[self.position]
-        instruction = self.simulator.decoded.instructions[self.sites[self.position]]
+        instruction = self.simulator.decoded.instructions[self.pcs[self.position]]
         turns = np.unravel_index(
             self.simulator.trace.turn[number], [loop.trips for loop in instruction.loops] or [1]
         )
@@ -146,7 +146,7 @@ class Debugger:
             hits = np.flatnonzero(self.starts >= _number(what))[:1]
         elif kind == "line":
             hits = np.flatnonzero(
-                np.array([i.line for i in instructions])[self.sites] == _number(what)
+                np.array([i.line for i in instructions])[self.pcs] == _number(what)
             )
         elif kind == "region":
             labels = {
@@ -162,7 +162,7 @@ class Debugger:
                 np.array(
                     [i.region in labels and i.spec.engine is not Engine.read for i in instructions],
                     bool,
-                )[self.sites]
+                )[self.pcs]
             )[:1]
         else:
             raise NpulabError(f"usage: {self.do_break.__doc__}")
@@ -238,9 +238,7 @@ class Debugger:
         simulator, (entries, started) = self.simulator, self._own()
         line, numbers = (
             simulator.timeline,
-            np.array([i.line for i in simulator.decoded.instructions])[
-                simulator.trace.site[entries]
-            ],
+            np.array([i.line for i in simulator.decoded.instructions])[simulator.trace.pc[entries]],
         )
         for engine in Engine:
             own = line.engine[entries] == engine
@@ -255,8 +253,8 @@ class Debugger:
     def do_semaphores(self) -> None:
         """semaphores: those that have been signalled"""
         simulator, entries = self.simulator, self._own()[0]
-        signals = simulator.decoded.code.sites["signal"][
-            simulator.trace.site[entries[simulator.timeline.done[entries] <= self.cycle]]
+        signals = simulator.decoded.code.controls["signal"][
+            simulator.trace.pc[entries[simulator.timeline.done[entries] <= self.cycle]]
         ]
         counts = np.bincount(signals[signals >= 0])
         self.say(

@@ -1,4 +1,4 @@
-"""Files for a closer look: the compiler's stages, the regions' tensors, and a failing region alone."""
+"""Files for a closer look: the compiler's IRs, the regions' tensors, and a failing region alone."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from ..job import Job
 
 
-def dump_stages(job: "Job", folder: Path) -> None:
+def dump_irs(job: "Job", folder: Path) -> None:
     prepared, options = job.lowered()
-    stages = {
+    forms = {
         "1-model": prepared.model,
         "2-canonical": prepared.canonical,
         "3-lowered": prepared.lowered,
         "4-plan": schedule(prepared.lowered, job.hw, options),
     }
     with replacing() as drafts:
-        for name, stage in stages.items():
-            drafts.write(folder / f"{name}.txt", str(stage))
+        for name, form in forms.items():
+            drafts.write(folder / f"{name}.txt", str(form))
         drafts.write(folder / "5-program.s", job.program.text)
 
 

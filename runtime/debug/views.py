@@ -23,7 +23,7 @@ _COUNTER_BINS = 500
 def perfetto_trace(simulator: Simulator, report: Report) -> str:
     """Chrome's JSON format: a process for each core, and a thread for each engine."""
     trace, line, instructions = simulator.trace, simulator.timeline, simulator.decoded.instructions
-    if len(trace.site) > MAX_TRACE_EVENTS:
+    if len(trace.pc) > MAX_TRACE_EVENTS:
         raise NpulabError(
             f"--trace: the run has more instructions than the limit of {MAX_TRACE_EVENTS:,}. Cut the model with --outputs."
         )
@@ -48,7 +48,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
                 }
             )
     for number in line.order.tolist():
-        instruction, core = instructions[trace.site[number]], number // trace.length + 1
+        instruction, core = instructions[trace.pc[number]], number // trace.length + 1
         start, end = int(line.start[number]), int(line.end[number])
         details = {
             "line": instruction.line,
@@ -86,7 +86,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
 
 def _previous_on_engine(simulator: Simulator) -> Array:
     units = (
-        np.arange(len(simulator.trace.site)) // max(1, simulator.trace.length) * len(Engine)
+        np.arange(len(simulator.trace.pc)) // max(1, simulator.trace.length) * len(Engine)
         + simulator.timeline.engine
     )
     order = np.argsort(units, kind="stable")
@@ -100,7 +100,7 @@ def listing(simulator: Simulator) -> str:
     trace, line, previous = simulator.trace, simulator.timeline, _previous_on_engine(simulator)
     stalls = line.start - np.where(previous >= 0, line.end[previous], 0)
     runs, busy, stalled = (
-        np.bincount(trace.site, weights, len(trace.events)).astype(np.int64)
+        np.bincount(trace.pc, weights, len(trace.events)).astype(np.int64)
         for weights in (None, trace.cycles, stalls)
     )
     figures = {
@@ -137,14 +137,14 @@ def critical_path(simulator: Simulator) -> Table:
                 [(int(line.start[line.order[place]]), int(line.order[place]))] if place >= 0 else []
             )
         since, cause = max(causes, default=(0, -1))
-        cycles[int(trace.site[number])] += until - since
+        cycles[int(trace.pc[number])] += until - since
         number, until = cause, since
     names = {region.label: region.name for region in simulator.program.manifest.regions}
-    sites = ((simulator.decoded.instructions[site], count) for site, count in cycles.most_common())
+    pcs = ((simulator.decoded.instructions[pc], count) for pc, count in cycles.most_common())
     return Table(
         "Critical path",
         ("line", "instruction", "region", "cycles"),
-        [(i.line, i.spec.mnemonic, names.get(i.region, i.region), count) for i, count in sites],
+        [(i.line, i.spec.mnemonic, names.get(i.region, i.region), count) for i, count in pcs],
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from npulab.compiler.graph.qoperator import QOPERATORS
-from npulab.compiler.lower.stage import OPERATORS
+from npulab.compiler.lower.driver import OPERATORS
 from npulab.runtime import NpulabError, backend
 
 RTOL, ATOL = (

@@ -21,7 +21,7 @@ from npulab.compiler.graph import (
     qoperator,
     simplify,
 )
-from npulab.compiler.lower import mask_arithmetic, masked, ranges, site, stage, values
+from npulab.compiler.lower import driver, mask_arithmetic, masked, ranges, site, values
 from npulab.runtime import Job, NpulabError
 from npulab.runtime.data import tensors
 from support.float_graphs import LOWEST, Sketch, error_of
@@ -258,7 +258,7 @@ BUGS = {
         Bug(ranges._largest, "max(map(abs, finite_range(array)))", "1e-3", "exponential"),
         Bug(values.fraction_bits, "31 - frexp", "12 - frexp", "plain"),
         Bug(site.Context.narrow, "min(max(low, -bound), bound)", "0", "plain"),
-        Bug(stage._input, "fraction_bits(max(-low, high))", "fraction_bits(high) + 2", "integers"),
+        Bug(driver._input, "fraction_bits(max(-low, high))", "fraction_bits(high) + 2", "integers"),
     ],
     "input conversion": [
         Bug(tensors.to_device, "2.0**tensor.fraction_bits", "2.0 ** (tensor.fraction_bits - 1)", "plain"),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import arithmetic, folds, mask_arithmetic, masked
+from .. import arithmetic, mask_arithmetic, masked, reducing
 from ..shapes import reshaped, sliced, transposed
 from ..site import Context, Site, lowers
 from ..values import Operand, Value
@@ -19,7 +19,7 @@ _LARGEST_SCORE = 4096.0
 
 def _by_heads(site: Site, index: int, heads: int | None) -> Value:
     """[batch, heads, tokens, width], from that or from [batch, tokens, heads * width]."""
-    value = folds.linear(site.context, site.value(index))
+    value = reducing.linear(site.context, site.value(index))
     if len(value.shape) == 4:
         return value
     site.require(heads, "three-dimensional inputs need the number of heads")

@@ -13,7 +13,7 @@ from .. import products
 from ..products import Side
 from ..shapes import reshaped_view
 from ..site import Site, lowers
-from ..terms import Dim, Fold, Role, Weights
+from ..terms import Dim, Reduction, Role, Weights
 from ..values import Value
 from ..views import Access, Index
 from ..windows import Window, window_source, windows
@@ -96,14 +96,14 @@ def _convolve(
     else:
         op, operand = "mac", Weights(side.type, weights)
     shape = (x.shape[0], filters, *(size for _, _, size in phases))
-    term = Fold(
+    term = Reduction(
         shape, sums.type, op, dims, axes, source, weights=operand, operands=sums.operands, macs=macs
     )
     bias = site.operand(2) if site.has(2) and site.node.op != "ConvInteger" else None
     return products.accumulated(site, term, sums, x, (-1, *[1] * rank), bias)
 
 
-@lowers("Conv", "ConvInteger")
+@lowers("Conv", "ConvInteger", slides_window=True)
 def convolution(site: Site) -> Value:
     """Any rank, kernel, stride, dilation, padding and groups. Float sides run in fixed point."""
     integer, groups, kernel = (
@@ -164,7 +164,7 @@ def _transposed_crops(
     return crops
 
 
-@lowers("ConvTranspose")
+@lowers("ConvTranspose", slides_window=True)
 def transposed_convolution(site: Site) -> Value:
     """Any rank, kernel, stride, dilation, padding and groups, with constant weights."""
     x, kernel, groups = products.activation(site, 0), site.operand(1), site.attribute("group", 1)

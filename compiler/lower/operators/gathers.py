@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ....isa.types import Type
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..fuse import constant_view
 from ..shapes import reshaped, reshaped_view, sliced
 from ..site import Context, Site, constant_value, lowers
@@ -49,7 +49,7 @@ def taken(context: Context, value: Value, axis: int, places: np.ndarray) -> Valu
     runs = _runs(places.ravel().tolist())
     if not 0 < len(runs) <= 4:
         return gathered(context, value, axis, constant_view(places, Type.i32, "indices"))
-    value = context.stored(value if len(runs) == 1 else folds.linear(context, value))[0]
+    value = context.stored(value if len(runs) == 1 else reducing.linear(context, value))[0]
     parts = [sliced(context, value, axis, run) for run in runs]
     result = parts[0] if len(parts) == 1 else joined(context, parts, axis, "gathered")
     return reshaped(context, result, (*value.shape[:axis], *places.shape, *value.shape[axis + 1 :]))

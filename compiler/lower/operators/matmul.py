@@ -11,7 +11,7 @@ from .. import arithmetic, products
 from ..products import Side
 from ..shapes import reshaped, transposed
 from ..site import Site, lowers
-from ..terms import Dim, Fold, Role, Weights
+from ..terms import Dim, Reduction, Role, Weights
 from ..values import Operand, QuantizedConstant, Value
 from ..views import Access, Index, Shape
 
@@ -68,7 +68,7 @@ def matrix_product(
     sums = products.accumulator(a_side, side, depth, a.is_float)
     shape = (*batch, rows, columns)
     axes = tuple(map(Index.of, range(len(shape))))
-    term = Fold(
+    term = Reduction(
         shape,
         sums.type,
         op,

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from ....isa.costs import ceil_div
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..memory import new_view
 from ..shapes import reshaped, reshaped_view, sliced, transposed, viewed
 from ..site import Context, Site, lowers
@@ -147,7 +147,7 @@ def depth_and_space(site: Site) -> Value:
 
 def _padded(site: Site, value: Value, before: list[int], shape: Shape, clamp: bool) -> Value:
     context, filler = site.context, 0 if clamp else np.asarray(site.setting(2, "value", 0)).item()
-    value = folds.linear(context, value)
+    value = reducing.linear(context, value)
     fill = filler / value.scale.item() + value.zero.item()
     if abs(fill - round(fill)) > 1e-6 or not value.term.type.low <= fill <= value.term.type.high:
         fraction = fraction_bits(max(context.fixed(value).largest, abs(filler)))

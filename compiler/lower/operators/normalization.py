@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from ....isa.types import Type
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..arithmetic import Number
 from ..shapes import reshaped
 from ..site import Site, lowers
-from ..terms import Dim, Fold, Role
+from ..terms import Dim, Reduction, Role
 from ..values import Value
 from ..views import Access, Index, identity
 from .reductions import root_sum_of_squares, shifted_exponentials
@@ -27,7 +27,7 @@ def softmax(site: Site) -> Value:
 def softmax_over(site: Site, value: Value, axes: Sequence[int], logarithm: bool = False) -> Value:
     context = site.context
     _, below, powers = shifted_exponentials(context, value, axes, logarithm)
-    total = replace(folds.fold_sum(context, powers, axes), low=0.99)
+    total = replace(reducing.sum_over(context, powers, axes), low=0.99)
     if logarithm:
         return arithmetic.subtract(
             context, below, arithmetic.apply(context, np.log, total), site.node.outputs[0]
@@ -58,11 +58,11 @@ def _normalized(
     site: Site, value: Value, axes: Sequence[int], centre: bool, epsilon: float
 ) -> Value:
     context = site.context
-    value = folds.in_memory(context, value)
+    value = reducing.in_memory(context, value)
     count = prod(value.shape[axis] for axis in axes)
     if centre:
         value = arithmetic.subtract(
-            context, value, context.stored(folds.fold_sum(context, value, axes, mean=True))[0]
+            context, value, context.stored(reducing.sum_over(context, value, axes, mean=True))[0]
         )
     value = context.fixed(value)
     length = root_sum_of_squares(context, value, axes, count * epsilon)
@@ -152,8 +152,8 @@ def local_response_normalization(site: Site) -> Value:
     )
     window = Index(((1, 1), (rank, 1)), -((size - 1) // 2))
     source = Access(view, tuple(window if a == 1 else Index.of(a) for a in range(rank)))
-    length = folds.window_length(
-        Fold(value.shape, Type.i64, "reduce.square", dims, identity(rank), source), value
+    length = reducing.window_length(
+        Reduction(value.shape, Type.i64, "reduce.square", dims, identity(rank), source), value
     )
     divisor = arithmetic.apply(context, lambda x: (bias + alpha / size * x * x) ** beta, length)
     divisor = replace(divisor, low=bias**beta if bias > 0 else 0)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ....isa.types import Array, Type
 from ...graph.qoperator import WHOLE_WINDOW
-from .. import folds
+from .. import reducing
 from ..shapes import reshaped, transposed
 from ..site import Site, lowers
-from ..terms import Dim, Fold, Role
+from ..terms import Dim, Reduction, Role
 from ..values import Value
 from ..views import Index
 from ..windows import Window, window_source, windows
@@ -20,7 +20,7 @@ from .activations import magnitude
 
 def pooled(
     site: Site, op: str, value: Value, geometry: list[Window], fill: int, result: Type
-) -> Fold:
+) -> Reduction:
     rank = len(geometry)
     dims = (
         *(Dim(value.shape[0], Role.POSITION), Dim(value.shape[1], Role.CHANNEL)),
@@ -30,14 +30,14 @@ def pooled(
     spatial = [window.coordinate(2 + axis, 2 + rank + axis) for axis, window in enumerate(geometry)]
     source = window_source(site, value, fill).through([Index.of(0), Index.of(1), *spatial])
     shape = (*value.shape[:2], *(window.size for window in geometry))
-    return Fold(shape, result, op, dims, tuple(map(Index.of, range(len(shape)))), source)
+    return Reduction(shape, result, op, dims, tuple(map(Index.of, range(len(shape)))), source)
 
 
-@lowers("MaxPool")
+@lowers("MaxPool", slides_window=True)
 def max_pool(site: Site) -> Value:
     """Any rank, with dilation and `ceil_mode`. No Indices output."""
     site.require(not site.wants(1), "the Indices output is not supported")
-    value = folds.ordered(site.context, site.value(0))
+    value = reducing.ordered(site.context, site.value(0))
     geometry, element = (
         windows(site.node, value.shape[2:], site.attribute("kernel_shape")),
         value.term.type,
@@ -63,9 +63,11 @@ def _counted(window: Window, size: int, with_padding: int) -> Array:
 
 
 def _window_sum(site: Site, value: Value, geometry: list[Window]) -> Value:
-    value = folds.linear(site.context, value)
+    value = reducing.linear(site.context, value)
     taps, zero = prod(window.taps for window in geometry), int(value.zero.item())
-    term = pooled(site, "reduce.sum", value, geometry, zero, folds.sum_type(value.term.type, taps))
+    term = pooled(
+        site, "reduce.sum", value, geometry, zero, reducing.sum_type(value.term.type, taps)
+    )
     low, high = min(value.low, 0) * taps, max(value.high, 0) * taps
     return Value(
         term,
@@ -78,7 +80,7 @@ def _window_sum(site: Site, value: Value, geometry: list[Window]) -> Value:
     )
 
 
-@lowers("AveragePool")
+@lowers("AveragePool", slides_window=True)
 def average_pool(site: Site) -> Value:
     """Any rank, with dilation, `ceil_mode` and `count_include_pad`."""
     value = site.value(0)
@@ -103,8 +105,8 @@ def global_pool(site: Site) -> Value:
     value = site.value(0)
     axes = range(2, len(value.shape))
     if site.node.op == "GlobalMaxPool":
-        return folds.fold_extreme(site.context, "max", value, axes)
-    return folds.fold_sum(site.context, value, axes, mean=True)
+        return reducing.extreme_over(site.context, "max", value, axes)
+    return reducing.sum_over(site.context, value, axes, mean=True)
 
 
 @lowers("LpPool", "GlobalLpPool")
@@ -118,7 +120,9 @@ def lp_pool(site: Site) -> Value:
     if p == 1:
         return _window_sum(site, magnitude(site, value), geometry)
     value = context.fine(value)
-    return folds.window_length(pooled(site, "reduce.square", value, geometry, 0, Type.i64), value)
+    return reducing.window_length(
+        pooled(site, "reduce.square", value, geometry, 0, Type.i64), value
+    )
 
 
 @lowers("CumSum")

@@ -10,7 +10,7 @@ from onnx import helper
 from ....isa.program import ModelType
 from ....isa.types import Array, Type, scale_word
 from ...graph.ir import distinct, is_float
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..shapes import reshaped
 from ..site import Context, Site, lowers
 from ..terms import Term, alu, const
@@ -153,13 +153,13 @@ def cast(site: Site) -> Value:
 def dynamic_quantize_linear(site: Site) -> list[Operand]:
     """The range, scale and zero point are all computed on the device."""
     context, byte = site.context, np.dtype(np.uint8)
-    value = context.fixed(folds.in_memory(context, site.value(0)))
+    value = context.fixed(reducing.in_memory(context, site.value(0)))
     axes = range(len(value.shape))
     # Both ends with the input's own fraction bits, so that their difference is exact.
     low, high = (
         reshaped(context, replace(end, term=alu(op, end.term, 0)), ())
         for op in ("min", "max")
-        for end in [folds.fold_extreme(context, op, value, axes)]
+        for end in [reducing.extreme_over(context, op, value, axes)]
     )
     span = context.stored(arithmetic.subtract(context, high, low))[0]
     span = replace(span, low=0, loose=False)

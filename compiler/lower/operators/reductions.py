@@ -7,7 +7,7 @@ from math import ceil, log2, prod
 import numpy as np
 
 from ....isa.types import Type
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..shapes import reshaped
 from ..site import Context, Site, fixed_value, lowers
 from ..terms import alu, const
@@ -55,7 +55,9 @@ def root_sum_of_squares(
             fraction - dropped + 31,
             31,
         )
-    total = folds.fold_term(context, "reduce.square", value.term, axes, Type.i64, shift=2 * dropped)
+    total = reducing.reduce_over(
+        context, "reduce.square", value.term, axes, Type.i64, shift=2 * dropped
+    )
     term = alu("sqrt", total, zero=round(offset * 4.0 ** (fraction - dropped)))
     return fixed_value(term, fraction - dropped, offset**0.5, largest)
 
@@ -64,14 +66,14 @@ def shifted_exponentials(
     context: Context, value: Value, axes: Sequence[int], whole_distances: bool = False
 ) -> tuple[Value, Value, Value]:
     """The largest along `axes`, the distances below it, and their exponentials."""
-    value = folds.linear(context, value)
+    value = reducing.linear(context, value)
     lowest = Type.i32.low * value.scale.item()
     # A distance may saturate only where its exponential is 0 anyway, and headroom makes that rare.
     must_fit = whole_distances or lowest > -32 or not value.loose
     if value.is_fixed and value.low - value.high < lowest and must_fit:
         value = context.fixed(value, (value.fraction or 0) - 1)
-    value = folds.in_memory(context, value)
-    top = context.stored(folds.fold_extreme(context, "max", value, axes))[0]
+    value = reducing.in_memory(context, value)
+    top = context.stored(reducing.extreme_over(context, "max", value, axes))[0]
     spread = value.high - value.low
     if value.term.type.bits == 8:
         steps = Value(
@@ -106,16 +108,16 @@ def reduce(site: Site) -> Value:
     site.require(value.is_float or op in ("Sum", "Max", "Min", "L1"), "its input must be float")
     axes = _axes(site)
     if op in ("Max", "Min"):
-        result = folds.fold_extreme(context, op.lower(), value, axes)
+        result = reducing.extreme_over(context, op.lower(), value, axes)
     elif op in ("L2", "SumSquare"):
         result = root_sum_of_squares(context, value, axes)
         result = result if op == "L2" else arithmetic.multiply(context, result, result, name)
     elif op == "LogSumExp":
         top, _, powers = shifted_exponentials(context, value, axes)
-        total = replace(folds.fold_sum(context, powers, axes), low=0.99)
+        total = replace(reducing.sum_over(context, powers, axes), low=0.99)
         result = arithmetic.add(context, arithmetic.apply(context, np.log, total), top, name)
     else:
-        result = folds.fold_sum(
+        result = reducing.sum_over(
             context, magnitude(site, value) if op == "L1" else value, axes, op == "Mean"
         )
         result = arithmetic.apply(context, np.log, result, name) if op == "LogSum" else result
@@ -138,14 +140,16 @@ def _best_index(
     context: Context, value: Value, op: str, axis: int, last: bool
 ) -> tuple[Value, Value]:
     """The index of the extreme along an axis, and all of that axis's indices."""
-    value = folds.in_memory(context, value)
-    best = context.stored(folds.fold_extreme(context, op, value, [axis]))[0]
+    value = reducing.in_memory(context, value)
+    best = context.stored(reducing.extreme_over(context, op, value, [axis]))[0]
     size = value.shape[axis]
     places = const(np.arange(size).reshape([-1] + [1] * (len(value.shape) - axis - 1)), Type.i32)
     hits = alu(
         "select", alu("equal", value.term, best.term, result=Type.u8), places, -1 if last else size
     )
-    term = folds.fold_term(context, "reduce.max" if last else "reduce.min", hits, [axis], Type.i32)
+    term = reducing.reduce_over(
+        context, "reduce.max" if last else "reduce.min", hits, [axis], Type.i32
+    )
     dtype = np.dtype(np.int64)
     return Value(term, dtype, 0, size - 1), Value(places, dtype, 0, size - 1)
 

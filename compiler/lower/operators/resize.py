@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from ....isa.types import Array
-from .. import arithmetic, folds
+from .. import arithmetic, reducing
 from ..site import Context, Site, lowers
 from ..terms import Load, alu
 from ..values import FLOAT, Value
@@ -145,7 +145,7 @@ def resize(site: Site) -> Value:
 def _interpolated(site: Site, value: Value, changed: dict[int, tuple[Array, float]]) -> Value:
     context = site.context
     for axis, (places, _) in changed.items():
-        source = folds.in_memory(context, value)
+        source = reducing.in_memory(context, value)
         base, weights = _tap_weights(site, places, value.shape[axis])
         spread = (-1, *[1] * (len(value.shape) - axis - 1))
         parts = [

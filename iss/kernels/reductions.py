@@ -1,4 +1,4 @@
-"""Folds along k: the reductions, and `mac.each`."""
+"""Along k: the `reduce` instructions, and `mac.each`."""
 
 from ...isa.table import OPCODES
 from ...isa.types import Array, Type
@@ -32,7 +32,7 @@ def _term(opcode: int, address: int, element_type: int, shift: int) -> Lanes:
 
 
 @inner
-def _wide_fold(ins: Record, core: Core, pes: Array, per_group: int) -> int:
+def _wide_reduction(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     opcode, k, n, shift, saturated = ins.opcode, ins.k, ins.n, ins.shift, 0
     a_type, b_type, dst_type = ins.a.type, ins.b.type, ins.dst.type
     a_zero, b_zero = ins.a_zero, ins.b_zero
@@ -55,7 +55,7 @@ def _wide_fold(ins: Record, core: Core, pes: Array, per_group: int) -> int:
                 for row in range(k):
                     total = _combine(opcode, total, _term(opcode, a + row * a_row, a_type, shift))
             else:
-                # One long row: fold it 16 abreast, then fold the lanes.
+                # One long row: reduce it 16 abreast, then reduce the lanes.
                 partial = neutral
                 for row in range(0, k, WIDTH):
                     value = _term(opcode, a + row * a_row, a_type, shift)
@@ -148,7 +148,7 @@ def _extremes(ins: Record, pes: Array, a_type: int) -> None:
 
 
 @inner
-def fold(ins: Record, core: Core, pes: Array, per_group: int) -> int:
+def reduce(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     """Runs a reduce or mac.each, and counts the 32-bit results that saturated."""
     opcode, a_type, saturated = ins.opcode, ins.a.type, 0
     term_bits = BITS[a_type] + (BITS[ins.b.type] if opcode == _MAC_EACH else 0)
@@ -156,7 +156,7 @@ def fold(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     sums = small and opcode in (_MAC_EACH, _SUM)
     compares = opcode in (_LARGEST, _LEAST) and BITS[ins.dst.type] <= 32
     if not sums and not (compares and (ins.n > 1 or ins.k < WIDTH)):
-        return _wide_fold(ins, core, pes, per_group)
+        return _wide_reduction(ins, core, pes, per_group)
     for group in range(ins.active[0]):
         members = pes[group * per_group : (group + 1) * per_group]
         batch = PES_AT_A_TIME if ins.n > EIGHT else per_group

@@ -1,4 +1,4 @@
-"""A stage is what runs at one time: a nest, or a chain of them block by block."""
+"""A cascade is what runs at one time: a nest, or a chain of them block by block."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Cascade:
     """One nest, or a chain of them inside loops over blocks."""
 
     nests: tuple[Nest, ...]
@@ -57,36 +57,36 @@ def external_steps(nest: Nest, in_l2m: "set[Buffer] | Mapping[Buffer, object]") 
 
 
 def choose_in_blocks(
-    stage: Stage, search: Search, in_l2m: set[Buffer], budget: float
+    cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float
 ) -> list[Choice] | None:
-    """Tilings for a chain. The L2M that its least needs leave over is shared by the nests that stage."""
+    """Tilings for a chain. The L2M that its least needs leave over is shared by the nests with staging buffers."""
     held = {
         buffer
-        for nest in stage.nests
+        for nest in cascade.nests
         for buffer in (*nest.reads, nest.output.view.buffer)
-        if buffer in in_l2m or buffer in stage.inner
+        if buffer in in_l2m or buffer in cascade.inner
     }
     frontiers = [
-        search.frontier(nest, external_steps(nest, held), stage.sizes(nest), True)
-        for nest in stage.nests
+        search.frontier(nest, external_steps(nest, held), cascade.sizes(nest), True)
+        for nest in cascade.nests
     ]
     if not all(len(frontier.l2m_bytes) for frontier in frontiers):
         return None
-    spare = budget - stage.inner_bytes - sum(frontier.l2m_bytes[0] for frontier in frontiers)
+    spare = budget - cascade.inner_bytes - sum(frontier.l2m_bytes[0] for frontier in frontiers)
     wanted = [frontier.l2m_bytes[-1] - frontier.l2m_bytes[0] for frontier in frontiers]
     choices: dict[int, Choice] = {}
     for number in sorted(range(len(wanted)), key=wanted.__getitem__) if spare >= 0 else ():
         least = frontiers[number].l2m_bytes[0]
         choices[number] = frontiers[number].best(
-            stage.nests[number], least + spare / (len(wanted) - len(choices))
+            cascade.nests[number], least + spare / (len(wanted) - len(choices))
         )
         spare -= choices[number].l2m_bytes - least
     return [choices[number] for number in sorted(choices)] or None
 
 
-def blocks_cost(stage: Stage, search: Search, in_l2m: set[Buffer], budget: float) -> float:
-    choices = choose_in_blocks(stage, search, in_l2m, budget)
+def blocks_cost(cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float) -> float:
+    choices = choose_in_blocks(cascade, search, in_l2m, budget)
     if choices is None:
         return inf
-    weights = sum(search.frontier(nest, ()).figures[2, -1] for nest in stage.nests)
-    return weights + prod(stage.counts) * sum(choice.cost for choice in choices)
+    weights = sum(search.frontier(nest, ()).figures[2, -1] for nest in cascade.nests)
+    return weights + prod(cascade.counts) * sum(choice.cost for choice in choices)

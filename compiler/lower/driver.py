@@ -1,4 +1,4 @@
-"""The lowering stage: walks the graph, and decides which tensors go to memory."""
+"""Lowering: walks the graph, and decides which tensors go to memory."""
 
 import heapq
 from collections.abc import Sequence
@@ -36,11 +36,14 @@ from .values import (
 from .views import View
 
 _LONGEST_DETOUR = 16  # nodes between a fork and its join that may share one nest
-_WINDOWS = ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool")
 
 
 def _key(node: Node) -> str:
     return node.op if node.domain in ("", MICROSOFT, INTERNAL) else f"{node.domain}.{node.op}"
+
+
+def _slides_window(node: Node) -> bool:
+    return _key(node) in OPERATORS and OPERATORS[_key(node)].slides_window
 
 
 def _is_elementwise(node: Node) -> bool:
@@ -74,7 +77,7 @@ def _wanted_order(graph: Graph, value: Value) -> list[int] | None:
     names = [value.name]
     for _ in range(4):
         readers = [node for name in names for node in _readers(graph, name)]
-        if any(node.op in _WINDOWS for node in readers) and len(value.shape) > 2:
+        if any(map(_slides_window, readers)) and len(value.shape) > 2:
             return [0, *range(2, len(value.shape)), 1]
         names = [node.outputs[0] for node in readers if _is_elementwise(node)]
     return None
