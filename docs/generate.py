@@ -10,6 +10,7 @@ from npulab.compiler.graph.passes import PASSES
 from npulab.compiler.graph.qoperator import QOPERATORS
 from npulab.compiler.lower.driver import OPERATORS
 from npulab.hwconfigs.config import HWConfig, preset_names, unit_of
+from npulab.isa.kinds import MESH
 from npulab.isa.table import REQUIRED, TABLE, Operand
 from npulab.runtime.models import zoo
 
@@ -31,7 +32,7 @@ def instructions() -> str:
     rows = (
         (
             f"`{s.mnemonic}{' NAME' * s.named}`",
-            s.engine.name if s.engine is not None else "",
+            MESH.engines[MESH.engine_for(s.duty)].name if s.duty is not None else "",
             " ".join(map(_operand, s.operands)),
             s.meaning,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -31,7 +31,7 @@ _ALIASES = {"ocm_size": "l2m_size", "product": "base", "num_cores": "cores"}
 
 class Unit(NamedTuple):
     name: str
-    show: Callable[[int], str] = str
+    show: Callable[[Any], str] = str
 
 
 Count = Annotated[int, BeforeValidator(units.parse_count), Unit("count")]
@@ -46,10 +46,12 @@ Hertz = Annotated[
 ]
 Nanoseconds = Annotated[int, BeforeValidator(units.parse_nanoseconds), Unit("ns")]
 Nanometres = Annotated[int, BeforeValidator(units.parse_nanometres), Unit("nm")]
+WORD = BeforeValidator(units.parse_word), Unit("word")
 
 
-def _key(low: int, high: int, meaning: str) -> Any:
-    return Field(ge=low, le=high, description=meaning)
+def _key(low: int, high: int, meaning: str, default: Any = ...) -> Any:
+    """A key with a default need not stand in any preset, and older files still open."""
+    return Field(default, ge=low, le=high, description=meaning)
 
 
 class HWConfig(BaseModel):
@@ -60,6 +62,7 @@ class HWConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    kind: Annotated[Literal["mesh"], *WORD] = Field("mesh", description="The kind of machine.")
     array_rows: Count = _key(1, 256, "Rows of PEs in a core.")
     array_cols: Count = _key(1, 256, "Columns of PEs in a core.")
     macs_per_pe: Count = _key(1, 4096, "8-bit multiply-accumulates that a PE does in a cycle.")
@@ -125,11 +128,23 @@ def unit_of(key: str) -> Unit:
     return next(item for item in HWConfig.model_fields[key].metadata if isinstance(item, Unit))
 
 
-def parse_key(key: str, value: Any) -> int:
-    """One key's value, in its base unit."""
+def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored keys, and those that the schema has gained since."""
+    fields = HWConfig.model_fields.items()
+    return {**{key: field.default for key, field in fields if not field.is_required()}, **keys}
+
+
+def words_of(key: str) -> tuple[str, ...]:
+    """The values of a key that is a word, and none for a number."""
+    return get_args(HWConfig.model_fields[key].annotation)
+
+
+def parse_key(key: str, value: Any) -> Any:
+    """One key's value: a word, or an integer in its base unit."""
     field = HWConfig.model_fields[key]
+    checked: Any = Annotated[field.annotation, *field.metadata]
     try:
-        return int(TypeAdapter(Annotated[int, *field.metadata]).validate_python(value))
+        return TypeAdapter(checked).validate_python(value)
     except ValidationError as error:
         raise NpulabError(_problem(key, error.errors()[0], "hardware")) from None
 
@@ -200,7 +215,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> tuple[dict[str, Any], dict[str
 
 def _problem(key: str, problem: Any, origin: str) -> str:
     context, show = problem.get("ctx", {}), unit_of(key).show
-    if "ge" in context:
+    if words := words_of(key):
+        what = f"'{problem['input']}' is not known. Choose from: {', '.join(words)}."
+    elif "ge" in context:
         what = f"'{problem['input']}' is below the least value, {show(context['ge'])}."
     elif "le" in context:
         what = f"'{problem['input']}' is past the limit of {show(context['le'])}."

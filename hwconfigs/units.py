@@ -22,6 +22,10 @@ def _unknown(unit: str, example: str) -> ValueError:
     return ValueError(f"the unit '{unit}' is not known here. Write it like {example}.")
 
 
+def parse_word(value: object) -> str:
+    return str(value).strip().strip("'\"").lower()
+
+
 def parse_count(value: object) -> int:
     number, unit = _split(value, "16")
     if unit or number != int(number):

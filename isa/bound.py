@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .expr import Int
 from .syntax import Wait
-from .table import ALL_CORES, Space, Spec
+from .table import ALL_CORES, Duty, Space, Spec
 from .types import Type
 
 
@@ -55,6 +55,11 @@ class Instruction:
     loops: tuple[Loop, ...]
     region: str
     line: int
+
+    @property
+    def duty(self) -> Duty:
+        assert self.spec.duty is not None, "declarations are not instructions"
+        return self.spec.duty
 
 
 def semaphore_of(wait: Wait) -> tuple[str, bool]:

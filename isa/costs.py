@@ -1,52 +1,49 @@
-"""What each instruction costs in cycles. The scheduler and the ISS both call these.
+"""The costs that all kinds of machine share. The scheduler and the ISS both call these.
 
 They use arithmetic alone, so they work on integers, on NumPy arrays of candidates, and in Numba.
 """
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hwconfigs.config import HWConfig
+from ..hwconfigs.config import HWConfig, unit_of, words_of
 from .types import PACK_DEPTH
 
 Count = Any  # an int, or an array of them
 RATE_BITS = 20
+SCATTERED = -1  # the stride of an axis along which no run continues
 
+_PLAIN_UNITS = ("count", "cycles", "bytes", "bytes per cycle", "word")
+_PLAIN = [key for key in HWConfig.model_fields if unit_of(key).name in _PLAIN_UNITS]
+_TIMES = {key: key[:-2] + "cycles" for key in HWConfig.model_fields if unit_of(key).name == "ns"}
+_RATES = {"ext_rd_bw": "read_rate", "ext_wr_bw": "write_rate"}
 
-class Machine(NamedTuple):
-    """The hardware keys as plain integers, with times in cycles."""
+if TYPE_CHECKING:
 
-    array_rows: int
-    array_cols: int
-    macs_per_pe: int
-    lrm_size: int
-    l2m_size: int
-    cores: int
-    weight_bus_bytes: int
-    flow_bytes: int
-    link_bytes: int
-    lrm_port_bytes: int
-    l2m_word_bytes: int
-    ext_burst_bytes: int
-    ext_slice_cycles: int
-    flow_latency_cycles: int
-    array_start_cycles: int
-    multiply_cycles: int
-    divide_cycles: int
-    lookup_cycles: int
-    queue_depth: int
-    ext_latency_cycles: int
-    read_rate: int  # bytes in 2**RATE_BITS cycles
-    write_rate: int
+    class Machine:
+        _fields: tuple[str, ...]
+
+        def __init__(self, **keys: int) -> None: ...
+        def __getattr__(self, key: str) -> int: ...
+        def _replace(self, **keys: int) -> "Machine": ...
+
+else:
+    Machine = namedtuple("Machine", [*_PLAIN, *_TIMES.values(), *_RATES.values()])
 
 
 def machine_of(hw: HWConfig) -> Machine:
+    """The schema's keys as plain integers, which Numba can read.
+
+    A word is its place among the key's words, `x_ns` is `x_cycles`, and a rate is bytes in 2**RATE_BITS cycles.
+    """
+    keys = hw.model_dump()
     return Machine(
-        **{key: value for key, value in hw.model_dump().items() if key in Machine._fields},
-        ext_latency_cycles=ceil_div(hw.ext_latency_ns * hw.clock, 10**9),
-        read_rate=(hw.ext_rd_bw << RATE_BITS) // hw.clock,
-        write_rate=(hw.ext_wr_bw << RATE_BITS) // hw.clock,
+        **{key: words_of(key).index(keys[key]) if words_of(key) else keys[key] for key in _PLAIN},
+        **{name: ceil_div(keys[key] * hw.clock, 10**9) for key, name in _TIMES.items()},
+        **{name: (keys[key] << RATE_BITS) // hw.clock for key, name in _RATES.items()},
     )
 
 
@@ -58,6 +55,19 @@ def round_up(amount: Count, unit: Count) -> Count:
     return ceil_div(amount, unit) * unit
 
 
+def contiguous_run(
+    element: int, strides: Sequence[int] | Any, counts: Sequence[Count] | Any, is_sorted: bool
+) -> Count:
+    """How far a box is contiguous, from an element's size and each axis's stride, in one unit."""
+    run: Count = element
+    # An axis continues the run if its stride is the run's length. Each pass finds at least the next.
+    for _ in range(1 if is_sorted else len(strides)):
+        for axis in range(len(strides)):
+            if strides[axis] >= element:
+                run = run + (run == strides[axis]) * (strides[axis] * (counts[axis] - 1))
+    return run
+
+
 def paid_bytes(total_bytes: Count, run_bytes: Count, unit_bytes: int) -> Count:
     # Each contiguous run pays for whole bursts or words, so narrow tiles waste the channel.
     return total_bytes // run_bytes * round_up(run_bytes, unit_bytes)
@@ -65,21 +75,6 @@ def paid_bytes(total_bytes: Count, run_bytes: Count, unit_bytes: int) -> Count:
 
 def dma_cycles(paid: Count, rate: int) -> Count:
     return np.maximum(1, ceil_div(paid << RATE_BITS, rate))
-
-
-def flow_cycles(machine: Machine, paid: Count, bytes_per_pe: Count) -> Count:
-    edge = ceil_div(paid, machine.flow_bytes)
-    return np.maximum(1, np.maximum(edge, ceil_div(bytes_per_pe, machine.lrm_port_bytes)))
-
-
-def array_cycles(machine: Machine, pe_cycles: Count, bus_bytes: Count) -> Count:
-    busy = np.maximum(pe_cycles, ceil_div(bus_bytes, machine.weight_bus_bytes))
-    return machine.array_start_cycles + np.maximum(1, busy)
-
-
-def mac_pe_cycles(machine: Machine, products: Count, a_bits: int, b_bits: int) -> Count:
-    # A wider product takes one 8-bit MAC for each pair of bytes.
-    return ceil_div(products * ceil_div(a_bits, 8) * ceil_div(b_bits, 8), machine.macs_per_pe)
 
 
 def packed_bytes(k: Count, n: Count, bits: int) -> Count:
@@ -99,14 +94,3 @@ def curve_segments(bits: int, shift: int) -> int:
 
 def curve_entries(bits: int, shift: int) -> int:
     return 2 * (2 * curve_segments(bits, shift) + 1)
-
-
-def window_lead(taps: Count, offset: Count, step: int, stride: int) -> Count:
-    """Along one axis, the hops from a PE to the nearest PE inside its window."""
-    last = offset + (taps - 1) * step
-    return np.maximum(0, np.maximum(offset // stride, -(last // stride)))
-
-
-def shift_pe_cycles(machine: Machine, size: Count, taps: Count, reach: int, lead: Count) -> Count:
-    # Each tap is passed on from the one before it, `reach` PEs away.
-    return ceil_div(size, machine.link_bytes) * ((taps - 1) * reach + lead)

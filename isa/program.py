@@ -113,7 +113,7 @@ class Manifest(_Record):
     format: str = FORMAT
     version: int = 1  # the oldest that holds this program, so that older releases run it too
     model: str = ""
-    hw: dict[str, int] = {}
+    hw: dict[str, int | str] = {}
     weight_bytes: Bytes = 0  # weights.bin lies at external address 0
     ext_bytes: Bytes
     temp_ext_bytes: Bytes = 0

@@ -13,12 +13,31 @@ CORE = "core"
 ALL_CORES = "all."
 
 
-class Engine(IntEnum):
-    read = 0
-    write = 1
-    load = 2
-    store = 3
-    array = 4
+class Duty(IntEnum):
+    """The work of an instruction, in the order that data flows. A kind gives each duty to an engine."""
+
+    read = 0  # external memory to L2M
+    load = 1  # L2M to LRM
+    exchange = 2  # between positions
+    multiply = 3
+    compute = 4
+    store = 5
+    write = 6
+
+
+EXTERNAL = (Duty.read, Duty.write)
+
+
+class Family(IntEnum):
+    """Instructions that share a footprint and a kernel."""
+
+    SYNC = 0
+    DMA = 1
+    FLOW = 2
+    SHIFT = 3
+    PRODUCT = 4
+    REDUCE = 5
+    ALU = 6
 
 
 class Space(IntEnum):
@@ -57,11 +76,11 @@ class Operand:
 @dataclass(frozen=True)
 class Spec:
     mnemonic: str
-    engine: Engine | None  # None: a declaration or a loop, which takes no cycle
+    duty: Duty | None  # None: a declaration or a loop, which takes no cycle
     operands: tuple[Operand, ...]
     meaning: str
     named: bool = False
-    cycle_class: str = "compute"
+    family: Family = Family.ALU
     # What one element costs on the ALU: adds, multiplies, divides and table reads.
     work: tuple[int, int, int, int] = (1, 0, 0, 0)
 
@@ -99,9 +118,16 @@ def _alu(
     work: tuple[int, int, int, int] = (1, 0, 0, 0),
 ) -> Spec:
     operands = (_DST, *(Operand(name, Form.SOURCE) for name in sources), _int("n"), _ON, *extra)
-    return Spec(mnemonic, Engine.array, operands, meaning, work=work)
+    return Spec(mnemonic, Duty.compute, operands, meaning, work=work)
 
 
+_SYNCS = {
+    "read": Duty.read,
+    "write": Duty.write,
+    "load": Duty.load,
+    "store": Duty.store,
+    "array": Duty.compute,
+}
 _SPECS = (
     Spec(".npulab", None, (_int("version"),), "The first line of a program."),
     Spec(".region", None, (), "What follows belongs to this region of the manifest.", named=True),
@@ -137,33 +163,43 @@ _SPECS = (
     Spec("end", None, (), "Closes a loop."),
     Spec(
         "read",
-        Engine.read,
+        Duty.read,
         _dma(Space.l2m, Space.ext),
         "Copies the elements from `at` to `at + box` that lie inside both views into L2M.",
+        family=Family.DMA,
     ),
     Spec(
         "gather",
-        Engine.read,
+        Duty.read,
         (*_dma(Space.l2m, Space.ext), Operand("index", Form.VIEW, space=Space.ext)),
         "As `read`, but row r of `dst` comes from row `index[r]` of `src`. A negative index "
         "counts from the end.",
+        family=Family.DMA,
     ),
-    Spec("write", Engine.write, _dma(Space.ext, Space.l2m), "As `read`, from L2M outwards."),
+    Spec(
+        "write",
+        Duty.write,
+        _dma(Space.ext, Space.l2m),
+        "As `read`, from L2M outwards.",
+        family=Family.DMA,
+    ),
     Spec(
         "load",
-        Engine.load,
+        Duty.load,
         (_DST, Operand("src", Form.ELEMENT, space=Space.l2m), _EACH, _ON),
         "Each PE (@g, @z, @y, @x) gets the elements `each` = [@i, @j, @k, @l], packed densely.",
+        family=Family.FLOW,
     ),
     Spec(
         "store",
-        Engine.store,
+        Duty.store,
         (Operand("dst", Form.ELEMENT, space=Space.l2m), Operand("a", Form.LRM), _EACH, _ON),
         "The reverse of `load`.",
+        family=Family.FLOW,
     ),
     Spec(
         "shift",
-        Engine.array,
+        Duty.exchange,
         (
             *(_DST, Operand("a", Form.LRM), _int("n"), _ON, Operand("from", Form.GRID)),
             *(_pair("taps"), _pair("offset", (0, 0)), _pair("step", (1, 1))),
@@ -172,46 +208,60 @@ _SPECS = (
         "Collects a window over the links. Each PE of `from` holds a patch [stride y][stride x][n] "
         "of one map. PE (y, x) gets [taps y][taps x][n]: the map at "
         "`(y, x) * stride + offset + tap * step`, or `fill` beyond `from`.",
-        cycle_class="data_array",
+        family=Family.SHIFT,
     ),
     Spec(
         "mac",
-        Engine.array,
+        Duty.multiply,
         (*_PRODUCT, Operand("b", Form.BUS), _int("block", 0), Operand("c", Form.BUS, None)),
         "`dst[n] = sum over k of (a[k] - a_zero) * (b[n][k] - b_zero) >> shift`, added to `dst` if "
         "`keep` > 0. Each group has its own `b`, packed [n/16][k/4][16][4]. With `block`, the "
         "words `c[group][k/block][n]` hold `multiplier << 8 | zero`, and a weight is "
         "`(b - zero) * multiplier`.",
-        cycle_class="mac",
+        family=Family.PRODUCT,
     ),
     Spec(
         "mac.view",
-        Engine.array,
+        Duty.multiply,
         (*_PRODUCT, Operand("b", Form.ELEMENT, space=Space.l2m)),
         "As `mac`, with `b` read through a view: @g is the group, @i runs over k and @j over n.",
-        cycle_class="mac",
+        family=Family.PRODUCT,
     ),
     Spec(
         "mac.each",
-        Engine.array,
+        Duty.multiply,
         (*_PRODUCT, Operand("b", Form.BUS)),
         "As `mac`, channel by channel: `a` is [k][n] and `b` is [group][k][n].",
-        cycle_class="mac",
+        family=Family.REDUCE,
     ),
     Spec(
         "reduce.sum",
-        Engine.array,
+        Duty.compute,
         _REDUCE,
         "`dst[n]` = the sum of `a[k][n]`, with `dst` if `keep` > 0.",
+        family=Family.REDUCE,
     ),
-    Spec("reduce.max", Engine.array, _REDUCE, "As `reduce.sum`, with the largest."),
-    Spec("reduce.min", Engine.array, _REDUCE, "As `reduce.sum`, with the least."),
+    Spec(
+        "reduce.max",
+        Duty.compute,
+        _REDUCE,
+        "As `reduce.sum`, with the largest.",
+        family=Family.REDUCE,
+    ),
+    Spec(
+        "reduce.min",
+        Duty.compute,
+        _REDUCE,
+        "As `reduce.sum`, with the least.",
+        family=Family.REDUCE,
+    ),
     Spec(
         "reduce.square",
-        Engine.array,
+        Duty.compute,
         (*_REDUCE, _SHIFT),
         "As `reduce.sum`, of `a * a >> shift`.",
         work=(1, 1, 0, 0),
+        family=Family.REDUCE,
     ),
     _alu("add", "ab", "`a + b`"),
     _alu("sub", "ab", "`a - b`"),
@@ -263,12 +313,20 @@ _SPECS = (
         work=(4, 2, 0, 3),
     ),
     *(
-        Spec(f"sync.{engine.name}", engine, (), "Does nothing but `wait` and `signal`.")
-        for engine in Engine
+        Spec(f"sync.{name}", duty, (), "Does nothing but `wait` and `signal`.", family=Family.SYNC)
+        for name, duty in _SYNCS.items()
     ),
 )
 
 TABLE = {spec.mnemonic: spec for spec in _SPECS}
-INSTRUCTIONS = tuple(spec for spec in _SPECS if spec.engine is not None)
+INSTRUCTIONS = tuple(spec for spec in _SPECS if spec.duty is not None)
 OPCODES = {spec.mnemonic: code for code, spec in enumerate(INSTRUCTIONS)}
-CYCLE_CLASSES = ("mac", "compute", "data_array", "data_ocm", "data_external", "control")
+# A cycle belongs to the first class that has an instruction under way, and otherwise to `control`.
+CLASS_DUTIES = {
+    "mac": (Duty.multiply,),
+    "compute": (Duty.compute,),
+    "data_array": (Duty.exchange,),
+    "data_ocm": (Duty.load, Duty.store),
+    "data_external": EXTERNAL,
+}
+CYCLE_CLASSES = (*CLASS_DUTIES, "control")

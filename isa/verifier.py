@@ -9,6 +9,7 @@ from typing import Any
 from ..hwconfigs.errors import NpulabError, suggest
 from .bound import Element, Grid, Instruction, Loop, Vector, View
 from .expr import Call, Expr, Int, linear, magnitude, variables
+from .kinds import MESH, Kind
 from .parser import MAX_NESTING
 from .syntax import Indexed, Statement, Wait
 from .table import (
@@ -19,7 +20,6 @@ from .table import (
     REQUIRED,
     TABLE,
     VERSION,
-    Engine,
     Form,
     Operand,
     Space,
@@ -96,29 +96,29 @@ class _Binder:
             divisors.append(divisor)
         return Element(view, tuple(origins), tuple(divisors), lanes)
 
-    def vector(self, value: Indexed, kind: Form) -> Vector:
+    def vector(self, value: Indexed, form: Form) -> Vector:
         place, _, element = value.name.partition(".")
-        places = {Form.LRM: ("lrm",), Form.BUS: ("bus",), Form.SOURCE: ("lrm", "bus")}[kind]
+        places = {Form.LRM: ("lrm",), Form.BUS: ("bus",), Form.SOURCE: ("lrm", "bus")}[form]
         if place not in places or element not in Type.__members__ or len(value.indices) != 1:
-            raise _Invalid(f"must be {kind.value}")
+            raise _Invalid(f"must be {form.value}")
         return Vector(place, Type[element], self.integer(value.indices[0]))
 
     def operand(self, value: Any, operand: Operand) -> Any:
-        kind = operand.form
-        if kind is Form.INT or (kind is Form.SOURCE and not isinstance(value, Indexed)):
+        form = operand.form
+        if form is Form.INT or (form is Form.SOURCE and not isinstance(value, Indexed)):
             return self.integer(value)
-        if kind is Form.WORD:
+        if form is Form.WORD:
             _require(_word(value) in operand.words, f"must be one of {', '.join(operand.words)}")
             return _word(value)
-        if kind in (Form.VIEW, Form.GRID):
+        if form in (Form.VIEW, Form.GRID):
             return self.declared(_word(value), operand)
-        if type(value).__name__ != ("tuple" if kind is Form.INTS else "Indexed"):
-            raise _Invalid(f"must be {kind.value}")
-        if kind is Form.INTS:
+        if type(value).__name__ != ("tuple" if form is Form.INTS else "Indexed"):
+            raise _Invalid(f"must be {form.value}")
+        if form is Form.INTS:
             fewest, most = operand.lengths
             _require(fewest <= len(value) <= most, f"takes {fewest} to {most} entries")
             return tuple(map(self.integer, value))
-        return self.element(value, operand) if kind is Form.ELEMENT else self.vector(value, kind)
+        return self.element(value, operand) if form is Form.ELEMENT else self.vector(value, form)
 
     def operands(self, statement: Statement, spec: Spec) -> dict[str, Any]:
         bound = {}
@@ -130,7 +130,7 @@ class _Binder:
                     raise _Invalid(f"{operand.name}: {problem}") from None
             else:
                 bound[operand.name] = operand.default
-        known = [*bound, *(("wait", "signal") if spec.engine is not None else ())]
+        known = [*bound, *(("wait", "signal") if spec.duty is not None else ())]
         for key in statement.operands:
             if key not in known:
                 raise _Invalid(f"has no operand '{key}'. {suggest(key, known)}")
@@ -146,7 +146,7 @@ class _Binder:
         _require(spec.named or not statement.name, "takes key=value operands only")
         _require(statement.name or not spec.named, "needs a name")
         operands = self.operands(statement, spec)
-        if spec.engine is None:
+        if spec.duty is None:
             self.declare(statement, operands)
             return
         _check_agreement(spec, operands)
@@ -253,18 +253,20 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
             _require(operands["b"].type is Type.i32, "b: must be i32")
 
 
-def _check_semaphores(instructions: list[Instruction], source: str) -> None:
-    owners: dict[str, Engine | None] = {}
+def _check_semaphores(instructions: list[Instruction], source: str, kind: Kind) -> None:
+    owners: dict[str, int] = {}
     for instruction in instructions:
-        engine = instruction.spec.engine
-        if instruction.signal and owners.setdefault(instruction.signal, engine) is not engine:
+        engine = kind.engine_for(instruction.duty)
+        if instruction.signal and owners.setdefault(instruction.signal, engine) != engine:
             raise NpulabError(
                 f"{source}:{instruction.line}: two engines signal '{instruction.signal}'. "
                 "Give each its own semaphore."
             )
 
 
-def verify(statements: list[Statement], source: str = "program.s") -> list[Instruction]:
+def verify(
+    statements: list[Statement], source: str = "program.s", kind: Kind = MESH
+) -> list[Instruction]:
     """The program's instructions with every name resolved, or an error that names the line."""
     code = [statement for statement in statements if statement.mnemonic]
     if not code or code[0].mnemonic != ".npulab":
@@ -280,5 +282,5 @@ def verify(statements: list[Statement], source: str = "program.s") -> list[Instr
             ) from None
     if binder.loops:
         raise NpulabError(f"{source}:{binder.loops[-1].line}: this loop has no 'end'.")
-    _check_semaphores(binder.instructions, source)
+    _check_semaphores(binder.instructions, source, kind)
     return binder.instructions

@@ -1,4 +1,4 @@
-"""Verified instructions to arrays, once for each program. Nothing here depends on the hardware."""
+"""Verified instructions to arrays, once for each program and kind of machine."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,20 +8,10 @@ import numpy as np
 
 from ..isa.bound import Element, Grid, Instruction, Vector, View, semaphore_of
 from ..isa.expr import Expr, Int
-from ..isa.table import CORE, LANES, OPCODES, PE_LANES, Engine
+from ..isa.kinds import Kind
+from ..isa.table import CORE, LANES, OPCODES, PE_LANES
 from ..isa.types import Array
-from .records import (
-    BUS,
-    CONTROL,
-    COUNTERS,
-    INSTRUCTION,
-    LRM,
-    PATCH,
-    STEP,
-    WAIT,
-    Action,
-    Family,
-)
+from .records import BUS, CONTROL, COUNTERS, INSTRUCTION, LRM, PATCH, STEP, WAIT, Action
 
 
 class Code(NamedTuple):
@@ -52,14 +42,6 @@ def _offsets(dtype: np.dtype[Any], prefix: str = "", start: int = 0) -> dict[str
 _WORD = _offsets(INSTRUCTION)
 _WORDS = INSTRUCTION.itemsize // 8
 _ACTIONS = {"/": Action.DIVIDE, "%": Action.REMAINDER, "min": Action.MIN, "max": Action.MAX}
-_FAMILIES = {
-    **dict.fromkeys(("read", "gather", "write"), Family.DMA),
-    **dict.fromkeys(("load", "store"), Family.FLOW),
-    **dict.fromkeys(("mac", "mac.view"), Family.PRODUCT),
-    **dict.fromkeys(("mac.each", *(name for name in OPCODES if "reduce." in name)), Family.REDUCE),
-    **{f"sync.{engine.name}": Family.SYNC for engine in Engine},
-    "shift": Family.SHIFT,
-}
 _VIEW_FIELDS = {"dst": "tensor", "src": "source", "index": "index"}
 
 
@@ -109,7 +91,7 @@ class _Decoder:
     def instruction(self, number: int, instruction: Instruction) -> None:
         spec, operands = instruction.spec, instruction.operands
         self.row = {}
-        self.put("opcode", OPCODES[spec.mnemonic], _FAMILIES.get(spec.mnemonic, Family.ALU))
+        self.put("opcode", OPCODES[spec.mnemonic], spec.family, instruction.duty)
         self.put("work", *spec.work)
         for key, value in operands.items():
             if isinstance(value, Vector):
@@ -148,7 +130,7 @@ def _sequence(instructions: list[Instruction], numbers: list[int], depth: int) -
     return np.concatenate(parts)
 
 
-def decode(instructions: list[Instruction]) -> Decoded:
+def decode(instructions: list[Instruction], kind: Kind) -> Decoded:
     decoder = _Decoder(len(instructions))
     semaphores: dict[str, int] = {}
     controls, waits, trips = [], list[tuple[int, ...]](), list[int]()
@@ -165,7 +147,7 @@ def decode(instructions: list[Instruction]) -> Decoded:
         name = instruction.signal
         signal = semaphores.setdefault(name, len(semaphores)) if name else -1
         spans = (patch, len(decoder.patches), wait, len(waits), loop, len(trips))
-        controls.append((instruction.spec.engine, signal, *spans))
+        controls.append((kind.engine_for(instruction.duty), signal, *spans))
     code = Code(
         decoder.words.view(INSTRUCTION).reshape(-1),
         np.array(controls, CONTROL),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..isa.costs import Machine, round_up
-from ..isa.table import OPCODES
+from ..isa.table import Duty, Family
 from ..isa.types import Array
 from .decode import Code
 from .jit import as_int, entry_of_build, inner
@@ -13,10 +13,9 @@ from .kernels import alu, byte_gemm, gemm, links, moves, reductions
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
-from .records import ELEMENT, Family, Record
+from .records import ELEMENT, Record
 from .trace import Trace
 
-_STORE = OPCODES["store"]
 _CACHE_LINE = 64
 
 
@@ -62,7 +61,7 @@ def _move(ins: Record, core: Core, space: Workspace) -> bool:
     for copy in range(2 if core.probe and ins.shadow.rank else 1):
         view = ins.shadow if copy else ins.tensor
         if ins.family == Family.FLOW:
-            storing = ins.opcode == _STORE
+            storing = ins.duty == Duty.store
             lrm = core.lrm + (ins.a.address if storing else ins.dst.address)
             memory = moves.memory_of(core, view)
             moves.flow(
@@ -77,7 +76,7 @@ def _move(ins: Record, core: Core, space: Workspace) -> bool:
 def execute(
     code: Code, frame: Frame, trace: Trace, entries: Array, space: Workspace, capture: bool
 ) -> int:
-    """Runs `entries`. Gives how many ran: fewer, if a gather met an index out of range."""
+    """Runs `entries`. Gives how many ran: fewer, if an index was out of range."""
     for position in range(len(entries)):
         number = entries[position]
         pc, which = as_int(trace.pc[number]), number // trace.length

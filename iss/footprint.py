@@ -2,15 +2,14 @@
 
 from ..isa import costs
 from ..isa.costs import Machine
-from ..isa.table import OPCODES, Space
+from ..isa.table import OPCODES, Family, Space
 from ..isa.types import Array
+from . import kinds
 from .jit import inner
-from .records import BITS, BUS, BYTES, HIGH, LOW, LRM, LRM_SPACE, Family, Fault, Record
+from .records import BITS, BUS, BYTES, HIGH, LOW, LRM, LRM_SPACE, Fault, Record
 
 MAX_COUNT = 1 << 20
-_GATHER, _SCALE, _SQRT, _LOOKUP, _CURVE = (
-    OPCODES[name] for name in ("gather", "scale", "sqrt", "lookup", "curve")
-)
+_SCALE, _SQRT, _LOOKUP, _CURVE = (OPCODES[name] for name in ("scale", "sqrt", "lookup", "curve"))
 
 
 @inner
@@ -33,10 +32,16 @@ def _view_is_sane(view: Record) -> bool:
 
 
 @inner
+def is_indexed(ins: Record) -> bool:
+    """Whether a DMA looks its rows up in an `index` operand."""
+    return ins.index.rank > 0
+
+
+@inner
 def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
     """The part of a DMA's box that lies inside both views, on one axis."""
     limit = ins.tensor.shape[axis]
-    rows = ins.index.shape[0] if ins.opcode == _GATHER and axis == 0 else ins.source.shape[axis]
+    rows = ins.index.shape[0] if is_indexed(ins) and axis == 0 else ins.source.shape[axis]
     at = ins.element.at[axis]
     return max(at, 0), min(at + ins.box[axis], limit, rows)
 
@@ -90,7 +95,7 @@ def _check_dma(ins: Record, machine: Machine, reach: Array) -> Fault:
     if elements:
         for number, view in enumerate((ins.tensor, ins.source, ins.index, ins.shadow)):
             if view.rank:
-                _touch_box(reach, ins, view, number == 1 and ins.opcode == _GATHER)
+                _touch_box(reach, ins, view, number == 1 and is_indexed(ins))
     return Fault.NONE
 
 
@@ -132,25 +137,7 @@ def lengths(ins: Record) -> tuple[int, int, int, int]:
 
 
 @inner
-def _grid_fits(shape: Array, active: Array, machine: Machine) -> bool:
-    pes = 1.0
-    for axis in range(4):
-        if not 1 <= active[axis] <= shape[axis]:
-            return False
-        pes *= shape[axis]
-    return pes <= machine.array_rows * machine.array_cols
-
-
-@inner
-def _check_window(ins: Record, machine: Machine) -> Fault:
-    if not _grid_fits(ins.from_grid, ins.from_active, machine):
-        return Fault.GRID
-    for axis in range(4):
-        if ins.grid[axis] != ins.from_grid[axis]:
-            return Fault.GROUPS
-    rectangles = (machine.array_rows // ins.grid[2]) * (machine.array_cols // ins.grid[3])
-    if ins.grid[0] * ins.grid[1] > rectangles:
-        return Fault.GROUPS
+def _check_window(ins: Record) -> Fault:
     for axis in range(2):
         for value in (ins.taps[axis], ins.step[axis], ins.stride[axis]):
             if not 1 <= value <= 1 << 12:
@@ -185,8 +172,9 @@ def check(ins: Record, machine: Machine, reach: Array) -> Fault:
         return Fault.NONE
     if ins.family == Family.DMA:
         return _check_dma(ins, machine, reach)
-    if not _grid_fits(ins.grid, ins.active, machine):
-        return Fault.GRID
+    fault = kinds.misfit(ins, machine)
+    if fault != Fault.NONE:
+        return fault
     if not _values_in_range(ins):
         return Fault.VALUE
     if ins.family == Family.FLOW:
@@ -198,7 +186,7 @@ def check(ins: Record, machine: Machine, reach: Array) -> Fault:
     if reduces and not (1 <= ins.k <= MAX_COUNT and ins.k * ins.n <= 1 << 26):
         return Fault.COUNT
     if ins.family == Family.SHIFT:
-        fault = _check_window(ins, machine)
+        fault = _check_window(ins)
         if fault != Fault.NONE:
             return fault
     for view in (ins.tensor, ins.shadow):

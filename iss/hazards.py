@@ -12,18 +12,17 @@ import numpy as np
 
 from ..hwconfigs.errors import NpulabError, ProgramFault
 from ..isa import costs
-from ..isa.table import OPCODES, Space
+from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
-from .footprint import box_elements, clipped_box, lengths
+from .footprint import box_elements, clipped_box, is_indexed, lengths
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
-from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Family, Record
+from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
 from .simulator import MEMORIES, Simulator
-from .timing import ENGINES, Timeline
+from .timing import Timeline
 from .trace import Trace
 
-_GATHER, _STORE = OPCODES["gather"], OPCODES["store"]
 NOBODY, HOST = 0, -1  # writers; an instruction is its entry + 1
 _FINE, _UNWRITTEN, _READ_RACE, _WRITE_RACE, _OVERWRITE_RACE = range(5)
 MAX_SHADOW_BYTES = 16 << 30
@@ -46,7 +45,7 @@ class Shadow(NamedTuple):
 
 @inner
 def _is_before(shadow: Shadow, trace: Trace, line: Timeline, other: int, number: int) -> bool:
-    unit = (other - 1) // trace.length * ENGINES + line.engine[other - 1]
+    unit = (other - 1) // trace.length * len(shadow.reader) + line.engine[other - 1]
     return other <= shadow.clocks[number, unit]
 
 
@@ -212,7 +211,7 @@ def inspect(
     for entry_number in entries:
         number = as_int(entry_number)
         core = number // trace.length
-        unit, clock = core * ENGINES + line.engine[number], shadow.clocks[number]
+        unit, clock = core * len(shadow.reader) + line.engine[number], shadow.clocks[number]
         for edge in range(trace.first_edge[number] - 1, trace.first_edge[number + 1]):
             earlier = shadow.latest[unit] if edge < trace.first_edge[number] else trace.edges[edge]
             for other in range(len(clock) if earlier >= 0 else 0):
@@ -229,12 +228,12 @@ def inspect(
                         number,
                         ins,
                         view,
-                        which == 0 and ins.opcode == _GATHER,
+                        which == 0 and is_indexed(ins),
                         which == 2,
                     )
         elif ins.family != Family.DMA and ins.family != Family.SYNC:
             if ins.tensor.rank:
-                _touch_elements(shadow, trace, line, number, ins, ins.opcode == _STORE)
+                _touch_elements(shadow, trace, line, number, ins, ins.duty == Duty.store)
             counts, vectors = lengths(ins), (ins.dst, ins.a, ins.b, ins.c)
             # The sources, the accumulator if it is kept, and last the result.
             for step in range(5):
@@ -272,9 +271,9 @@ def _new_shadow(simulator: Simulator) -> Shadow:
         int(used[LRM_SPACE]),
         manifest.ext_bytes - manifest.weight_bytes,
     )
-    on_chip = cores * (l2m + lrm)
+    on_chip, engines = cores * (l2m + lrm), len(simulator.kind.engines)
     if (
-        4 * ((ENGINES + 1) * on_chip + (cores + 1) * ext + cores * ENGINES * len(trace.pc))
+        4 * ((engines + 1) * on_chip + (cores + 1) * ext + cores * engines * len(trace.pc))
         > MAX_SHADOW_BYTES
     ):
         raise NpulabError(
@@ -294,12 +293,12 @@ def _new_shadow(simulator: Simulator) -> Shadow:
     return Shadow(
         base,
         writer,
-        np.zeros((ENGINES, on_chip), np.int32),
+        np.zeros((engines, on_chip), np.int32),
         np.zeros((cores, on_chip + ext), np.int32),
         np.zeros((cores, simulator.hw.pes, lrm), np.uint8),
         manifest.weight_bytes,
-        np.zeros((len(trace.pc), cores * ENGINES), np.int32),
-        np.full(cores * ENGINES, -1),
+        np.zeros((len(trace.pc), cores * engines), np.int32),
+        np.full(cores * engines, -1),
         np.zeros(24, np.int64),
         np.zeros(4, np.int64),
     )

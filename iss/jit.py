@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import llvmlite
@@ -31,9 +32,12 @@ def variant() -> str:
 @cache
 def cache_folder() -> Path:
     # Numba looks only at the file of the function it caches, so the folder stands for the rest.
-    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
+    digest = hashlib.sha256(
+        f"{numba.__version__} {llvmlite.__version__} {costs.Machine._fields}".encode()
+    )
     here, isa = Path(__file__).parent, Path(costs.__file__).parent
-    for path in (*sorted(here.rglob("*.py")), isa / "costs.py", isa / "table.py", isa / "types.py"):
+    shared = (isa / "costs.py", isa / "table.py", isa / "types.py", *isa.glob("kinds/*.py"))
+    for path in sorted((*here.rglob("*.py"), *shared)):
         source = path.read_bytes()
         if (
             b"from .jit import" in source
@@ -116,6 +120,11 @@ def needs_compiling(kernel: Any) -> bool:
     return not kernel.signatures and not _files_of(kernel).are_whole()
 
 
-for _cost in vars(costs).values():
-    if getattr(_cost, "__module__", "") == costs.__name__ and not isinstance(_cost, type):
-        inner(_cost)
+def register_costs(module: ModuleType) -> None:
+    """Lets kernels call the plain functions of a module in `isa`."""
+    for cost in vars(module).values():
+        if isinstance(cost, FunctionType) and cost.__module__ == module.__name__:
+            inner(cost)
+
+
+register_costs(costs)

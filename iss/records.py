@@ -20,7 +20,7 @@ VECTOR = np.dtype(_words("place type address"))  # an immediate keeps its value 
 # Lanes 0 to 3 are the PE's coordinates, and 4 to 7 its elements, aligned to the right.
 ELEMENT = np.dtype(_words("at divisor", MAX_RANK) + _words("axis step count", len(LANES)))
 INSTRUCTION = np.dtype(
-    _words("opcode family")
+    _words("opcode family duty")
     + [(name, VIEW) for name in ("tensor", "source", "index", "shadow")]
     + [("element", ELEMENT)]
     + [(name, VECTOR) for name in ("dst", "a", "b", "c")]
@@ -28,6 +28,7 @@ INSTRUCTION = np.dtype(
     + _words("grid active from_grid from_active work", 4)
     + _words("taps offset step stride", 2)
     + _words("box", MAX_RANK)
+    + _words("run_strides run_counts", max(MAX_RANK, len(LANES)))  # scratch, for its cost
 )
 PATCH = np.dtype(_words("word first last"))  # a word of the record, and its expression's steps
 STEP = np.dtype(_words("action value"))
@@ -43,18 +44,6 @@ BITS, LOW, HIGH = np.array(TYPE_BITS), np.array(TYPE_LOW), np.array(TYPE_HIGH)
 BYTES = np.maximum(1, BITS // 8)
 IMMEDIATE, LRM, BUS = 0, 1, 2
 X_LANE, LAST_LANE = 3, 7
-
-
-class Family(IntEnum):
-    """Instructions that share a footprint and a kernel."""
-
-    SYNC = 0
-    DMA = 1
-    FLOW = 2
-    SHIFT = 3
-    PRODUCT = 4
-    REDUCE = 5
-    ALU = 6
 
 
 class Action(IntEnum):

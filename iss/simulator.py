@@ -11,9 +11,10 @@ from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError, ProgramFault
 from ..hwconfigs.units import format_size
 from ..isa.costs import machine_of
+from ..isa.kinds import Kind, kind_of
 from ..isa.parser import parse_program
 from ..isa.program import Program, Tensor
-from ..isa.table import Engine
+from ..isa.table import EXTERNAL, Duty
 from ..isa.types import Array, Type
 from ..isa.verifier import MAX_EXECUTED, verify
 from .decode import Decoded, decode
@@ -30,8 +31,8 @@ MEMORIES = ("external memory", "L2M", "probe memory", "LRM")
 
 
 @lru_cache(maxsize=2)
-def _decoded(text: str, source: str) -> Decoded:
-    return decode(verify(parse_program(text, source), source))
+def _decoded(text: str, source: str, kind: Kind) -> Decoded:
+    return decode(verify(parse_program(text, source), source, kind), kind)
 
 
 class Simulator:
@@ -41,8 +42,20 @@ class Simulator:
             raise NpulabError(
                 f"{program.source}: was compiled for {compiled_for} core(s), not {hw.cores}. Compile it again."
             )
-        self.decoded = _decoded(program.text, program.source)
+        self.decoded = _decoded(program.text, program.source, self.kind)
         self.trace, self.timeline = self.time()
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.hw)
+
+    @cached_property
+    def duty_at_pc(self) -> Array:
+        return np.array([instruction.duty for instruction in self.decoded.instructions], np.int8)
+
+    def has_duty(self, *duties: Duty) -> Array:
+        """For each entry of the trace, whether its instruction has one of these duties."""
+        return np.isin(self.duty_at_pc, duties)[self.trace.pc]
 
     @staticmethod
     def announce(kernel: Any, what: str) -> None:
@@ -55,7 +68,7 @@ class Simulator:
         """Names an entry of the trace: its line, engine, core and node."""
         instruction = self.decoded.instructions[self.trace.pc[number]]
         regions = {region.label: region for region in self.program.manifest.regions}
-        facts = [f"{Engine(instruction.spec.engine or 0).name} engine"]
+        facts = [f"{self.kind.engines[self.kind.engine_for(instruction.duty)].name} engine"]
         if self.hw.cores > 1:
             facts.append(f"core {number // self.trace.length}")
         if instruction.region in regions:
@@ -86,7 +99,7 @@ class Simulator:
             )
             if fault:
                 raise self._fault(Fault(fault), number, sizes)
-        timeline, engines = new_timeline(trace, decoded.code.controls["engine"], machine)
+        timeline, engines = new_timeline(trace, decoded.code.controls["engine"], machine, self.kind)
         while advance(trace, timeline, engines, machine, _ENTRIES_PER_CALL // machine.cores):
             pass
         if engines.started[0] < len(trace.pc):
@@ -104,8 +117,8 @@ class Simulator:
         compiled_for, keys = self.program.manifest.hw, self.hw.model_dump()
         shrunk = [
             f"{key}={compiled_for[key]}"
-            for key in ("array_rows", "array_cols", "lrm_size", "l2m_size")
-            if compiled_for.get(key, 0) > keys[key]
+            for key in self.kind.capacities
+            if int(compiled_for.get(key, 0)) > keys[key]
         ]
         if shrunk:
             problem += f". The program was compiled for {', '.join(shrunk)}: compile it again"
@@ -114,8 +127,9 @@ class Simulator:
     def _deadlock(self, timeline: "Timeline") -> str:
         trace, lines = self.trace, ["deadlock: no engine can move."]
         waiting = np.flatnonzero((timeline.start == UNKNOWN) & (timeline.issue != UNKNOWN))
-        units = waiting // trace.length * len(Engine) + timeline.engine[waiting]
-        for number in waiting[np.unique(units, return_index=True)[1]][: 2 * len(Engine)]:
+        engines = len(self.kind.engines)
+        units = waiting // trace.length * engines + timeline.engine[waiting]
+        for number in waiting[np.unique(units, return_index=True)[1]][: 2 * engines]:
             edges = trace.edges[trace.first_edge[number] : trace.first_edge[number + 1]]
             blocker = next(e for e in edges if e == NEVER or timeline.done[e] == UNKNOWN)
             cause = "a signal that is never given" if blocker == NEVER else self.where(blocker)
@@ -195,7 +209,8 @@ class Run:
             self.step(first, end)
             if progress and end:
                 entries = simulator.timeline.order[first:end]
-                computing = entries[simulator.timeline.engine[entries] > Engine.write]
+                duties = simulator.duty_at_pc[simulator.trace.pc[entries]]
+                computing = entries[~np.isin(duties, EXTERNAL)]
                 for number in computing[-1:]:
                     progress(simulator.decoded.instructions[simulator.trace.pc[number]].region)
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..isa.costs import RATE_BITS
-from ..isa.table import CYCLE_CLASSES, Engine, Space
+from ..isa.table import CLASS_DUTIES, CYCLE_CLASSES, EXTERNAL, Duty, Space
 from ..isa.types import Array
 from .records import EVENTS, LRM_SPACE
 from .simulator import Simulator
 
 UNLABELLED = "(no region)"
-_ARRAY_CLASSES = CYCLE_CLASSES[:3]
-_BOUND_OF_CLASS = {"mac": "macs", "compute": "alu", "data_array": "links"}
+_EXTERNAL_BOUND_SHARE = 1 / 4  # less than this is mostly the latency at a region's two ends
 
 
 @dataclass(frozen=True)
@@ -53,94 +52,107 @@ def _regions_by_pc(simulator: Simulator) -> tuple[list[str], Array]:
     return list(labels), np.array(pcs, np.int64)
 
 
-def _segments(region: Array, engine: Array, done: Array, cycles: int) -> tuple[Array, Array]:
-    """Cuts the run where the oldest unfinished load, array or store instruction changes region."""
-    working = engine > Engine.write if (engine > Engine.write).any() else engine >= 0
-    region, frontier = region[working], np.maximum.accumulate(done[working])
-    last = np.flatnonzero(np.diff(region, append=-1))
-    return np.concatenate([[0], frontier[last[:-1]], [cycles]])[: len(last) + 1], region[last]
+class _Regions:
+    """Gives each cycle to a region. With several cores, it follows the one that finishes last."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.line, trace = simulator, simulator.timeline, simulator.trace
+        self.labels, self.at_pc = _regions_by_pc(simulator)
+        self.count, self.of_entry = len(self.labels), self.at_pc[trace.pc]
+        self.cycles = int(self.line.done.max(initial=0))
+        core = int(self.line.done.argmax()) // trace.length if self.cycles else 0
+        self.followed = np.arange(len(trace.pc)) // max(1, trace.length) == core
+        # The run is cut where the oldest unfinished on-chip instruction changes region.
+        working = self.followed & ~simulator.has_duty(*EXTERNAL)
+        working = working if working.any() else self.followed
+        region, frontier = self.of_entry[working], np.maximum.accumulate(self.line.done[working])
+        last = np.flatnonzero(np.diff(region, append=-1))
+        self.cuts = np.concatenate([[0], frontier[last[:-1]], [self.cycles]])[: len(last) + 1]
+        self.owner = region[last]  # of each stretch between two cuts
+
+    def total(self, stretches: Array) -> Array:
+        return np.bincount(self.owner, stretches, self.count).astype(np.int64)
+
+    def active(self, entries: Array, ends: Array) -> Array:
+        """For each region, the cycles in which any of these entries is under way."""
+        return self.total(covered(self.line.start[entries], ends[entries], self.cuts))
+
+    def breakdown(self) -> Array:
+        explained, so_far = [], np.zeros_like(self.followed)
+        for duties in CLASS_DUTIES.values():
+            # An external channel counts whichever core holds it.
+            visible = True if duties == EXTERNAL else self.followed
+            so_far |= self.simulator.has_duty(*duties) & visible
+            explained.append(self.active(so_far, self.line.done))
+        return np.diff([*explained, self.total(np.diff(self.cuts))], axis=0, prepend=0).T
+
+    def transfer_floors(self) -> Array:
+        simulator, line, floors = self.simulator, self.line, np.zeros(self.count)
+        machine = simulator.machine
+        for duty, rate in ((Duty.read, machine.read_rate), (Duty.write, machine.write_rate)):
+            moves = np.flatnonzero(simulator.has_duty(duty))
+            stretch = np.maximum(0, np.searchsorted(self.cuts, line.end[moves]) - 1)
+            inside = line.end[moves] - np.maximum(line.start[moves], self.cuts[stretch])
+            inside = inside * (self.owner[stretch] == self.of_entry[moves])
+            needed = np.minimum(inside, simulator.trace.ext_bytes[moves] * 2.0**RATE_BITS / rate)
+            floors = np.maximum(floors, np.bincount(self.of_entry[moves], needed, self.count))
+        return floors
+
+    def bounds(self, breakdown: Array) -> list[str]:
+        from .kinds import ON_CHIP_BOUNDS  # imports Numba, which only a timed run has paid for
+
+        simulator, kind = self.simulator, self.simulator.kind
+        busy = {
+            engine.name: self.active(self.followed & (self.line.engine == number), self.line.end)
+            for number, engine in enumerate(kind.engines)
+        }
+        reading, writing = (busy[kind.engines[kind.engine_for(duty)].name] for duty in EXTERNAL)
+        weights = simulator.trace.events["l2m_bytes"] * (simulator.duty_at_pc == Duty.multiply)
+        weight_bytes, on_chip = (
+            np.bincount(self.at_pc, weights, self.count),
+            ON_CHIP_BOUNDS[simulator.hw.kind],
+        )
+
+        def bound(region: int, row: Array) -> str:
+            classes = dict(zip(CYCLE_CLASSES, row.tolist(), strict=True))
+            if not row.any():
+                return "none"
+            if classes["data_external"] > row.sum() * _EXTERNAL_BOUND_SHARE:
+                return "ext_rd_bw" if reading[region] >= writing[region] else "ext_wr_bw"
+            by_engine = {name: cycles[region] for name, cycles in busy.items()}
+            return on_chip(simulator.machine, classes, by_engine, float(weight_bytes[region]))
+
+        return [bound(region, row) for region, row in enumerate(breakdown)]
 
 
 def statistics_of(simulator: Simulator) -> Statistics:
-    trace, line, machine = simulator.trace, simulator.timeline, simulator.machine
-    labels, region_at_pc = _regions_by_pc(simulator)
-    cycles, count = int(line.done.max(initial=0)), len(labels)
-    # With several cores, the classes are those of the one that finishes last.
-    core = int(line.done.argmax()) // trace.length if cycles else 0
-    own = np.arange(len(trace.pc)) // max(1, trace.length) == core
-    region = region_at_pc[trace.pc]
-    cuts, owner = _segments(region[own], line.engine[own], line.done[own], cycles)
-
-    def per_region(mask: Array, ends: Array) -> Array:
-        return np.bincount(owner, covered(line.start[mask], ends[mask], cuts), count).astype(
-            np.int64
-        )
-
-    classes = np.array(
-        [_ARRAY_CLASSES.index(i.spec.cycle_class) for i in simulator.decoded.instructions], int
-    )[trace.pc]
-    on_array = own & (line.engine == Engine.array)
-    by_class = [per_region(on_array & (classes == n), line.end) for n in range(len(_ARRAY_CLASSES))]
-    on_chip = own & (line.engine > Engine.write)
-    explained = [
-        sum(by_class),
-        per_region(on_chip, line.done),
-        per_region(on_chip | (line.engine <= Engine.write), line.done),
-    ]
-    total = np.bincount(owner, np.diff(cuts), count).astype(np.int64)
-    breakdown = np.column_stack([*by_class, *np.diff([*explained, total], axis=0)])
-
-    events = np.zeros(count, EVENTS)
+    trace, regions = simulator.trace, _Regions(simulator)
+    events = np.zeros(regions.count, EVENTS)
     for name in EVENTS.names or ():
-        np.add.at(events[name], region_at_pc, trace.events[name])
-    floors = np.zeros(count)
-    for engine, rate in ((Engine.read, machine.read_rate), (Engine.write, machine.write_rate)):
-        moves = np.flatnonzero(line.engine == engine)
-        segment = np.maximum(0, np.searchsorted(cuts, line.end[moves]) - 1)
-        inside = (line.end[moves] - np.maximum(line.start[moves], cuts[segment])) * (
-            owner[segment] == region[moves]
-        )
-        needed = np.minimum(inside, trace.ext_bytes[moves] * 2.0**RATE_BITS / rate)
-        floors = np.maximum(floors, np.bincount(region[moves], needed, count))
-
-    busy = {engine: per_region(own & (line.engine == engine), line.end) for engine in Engine}
-    is_mac = np.array([i.spec.cycle_class == "mac" for i in simulator.decoded.instructions], bool)
-    bus_cycles = (
-        np.bincount(region_at_pc, trace.events["l2m_bytes"] * is_mac, count)
-        / machine.weight_bus_bytes
-        / machine.cores
+        np.add.at(events[name], regions.at_pc, trace.events[name])
+    starts, lrm = np.full(regions.count, regions.cycles), np.zeros(regions.count, np.int64)
+    np.minimum.at(starts, regions.owner, regions.cuts[:-1])
+    np.maximum.at(lrm, regions.at_pc, trace.reach[:, LRM_SPACE, 1])
+    breakdown = regions.breakdown()
+    return Statistics(
+        cycles=regions.cycles,
+        labels=regions.labels,
+        breakdown=breakdown,
+        events=events,
+        starts=starts,
+        transfer_floors=regions.transfer_floors(),
+        bounds=regions.bounds(breakdown),
+        l2m_bytes=int(trace.reach[:, Space.l2m, 1].max(initial=0)),
+        lrm_bytes=lrm,
     )
-    bounds = []
-    for number, row in enumerate(breakdown):
-        if row[CYCLE_CLASSES.index("data_external")] > row.sum() / 4:
-            bounds.append(
-                "ext_rd_bw"
-                if busy[Engine.read][number] >= busy[Engine.write][number]
-                else "ext_wr_bw"
-            )
-        elif (
-            max(busy[Engine.load][number], busy[Engine.store][number]) >= busy[Engine.array][number]
-        ):
-            bounds.append("flow" if row.any() else "none")
-        else:
-            bound = _BOUND_OF_CLASS[_ARRAY_CLASSES[row[: len(_ARRAY_CLASSES)].argmax()]]
-            bounds.append(
-                "weight_bus" if bound == "macs" and bus_cycles[number] > 0.9 * row[0] else bound
-            )
-
-    starts, lrm = np.full(count, cycles), np.zeros(count, np.int64)
-    np.minimum.at(starts, owner, cuts[:-1])
-    np.maximum.at(lrm, region_at_pc, trace.reach[:, LRM_SPACE, 1])
-    l2m = int(trace.reach[:, Space.l2m, 1].max(initial=0))
-    return Statistics(cycles, labels, breakdown, events, starts, floors, bounds, l2m, lrm)
 
 
-def traffic_over_time(simulator: Simulator, engine: Engine, cuts: Array) -> Array:
-    """The external bytes that an engine of any core moves between each two cuts."""
+def traffic_over_time(simulator: Simulator, duty: Duty, cuts: Array) -> Array:
+    """The external bytes that all cores read, or write, between each two cuts."""
     line, trace = simulator.timeline, simulator.trace
-    total = np.zeros(len(cuts))
+    total, places = np.zeros(len(cuts)), np.flatnonzero(simulator.has_duty(duty)[: trace.length])
     for core in range(simulator.hw.cores):
-        moves = core * trace.length + np.flatnonzero(line.engine[: trace.length] == engine)
+        moves = core * trace.length + places
         if len(moves):
             after = trace.ext_bytes[moves].cumsum(dtype=np.int64)
             times = np.column_stack([line.start[moves], line.end[moves]]).ravel()

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..isa.costs import Machine
-from ..isa.table import Engine
+from ..isa.kinds import Kind
 from ..isa.types import Array
 from .jit import entry, inner
 from .records import NEVER, UNKNOWN
 from .trace import Trace
 
-ENGINES = len(Engine)
 _UNIT = np.dtype([(name, np.int64) for name in ("head", "issued", "free", "ready", "left")])
 
 
@@ -30,25 +29,28 @@ class Engines(NamedTuple):
     queue: Array  # one core's entries, sorted by engine
     first: Array  # for each engine, into `queue`
     latency: Array
+    is_shared: Array  # by all cores
     units: Array  # [core, engine]
     issued: Array  # for each core
     channel_free: Array
     started: Array  # one counter
 
 
-def new_timeline(trace: Trace, engine_at_pc: Array, machine: Machine) -> tuple[Timeline, Engines]:
+def new_timeline(
+    trace: Trace, engine_at_pc: Array, machine: Machine, kind: Kind
+) -> tuple[Timeline, Engines]:
     engine = engine_at_pc.astype(np.int8)[trace.pc]
     times = (np.full(len(engine), UNKNOWN, np.int64) for _ in range(4))
     timeline = Timeline(engine, *times, np.zeros(len(engine), np.int32))  # type: ignore[call-arg]
     queue = np.argsort(engine[: trace.length], kind="stable")
-    first = np.searchsorted(engine[queue], np.arange(ENGINES + 1))
-    external, flow = machine.ext_latency_cycles, machine.flow_latency_cycles
-    units = np.zeros((machine.cores, ENGINES), _UNIT)
+    count = len(kind.engines)
+    first = np.searchsorted(engine[queue], np.arange(count + 1))
+    latency = np.array([each.latency_cycles(machine) for each in kind.engines])
+    is_shared = np.array([each.is_external and machine.cores > 1 for each in kind.engines])
+    units = np.zeros((machine.cores, count), _UNIT)
     units["ready"] = UNKNOWN
-    counters = (np.zeros(size, np.int64) for size in (machine.cores, ENGINES, 1))
-    return timeline, Engines(
-        queue, first, np.array([external, external, flow, flow, 0]), units, *counters
-    )
+    counters = (np.zeros(size, np.int64) for size in (machine.cores, count, 1))
+    return timeline, Engines(queue, first, latency, is_shared, units, *counters)
 
 
 @inner
@@ -92,7 +94,7 @@ def advance(
         start = ready = chosen_core = chosen_engine = number = UNKNOWN
         for core in range(machine.cores):
             _issue(trace, timeline, engines, machine.queue_depth, core)
-            for engine in range(ENGINES):
+            for engine in range(len(engines.latency)):
                 unit = engines.units[core, engine]
                 if unit.head == unit.issued:
                     continue
@@ -113,7 +115,7 @@ def advance(
             timeline.order[engines.started[0]] = number
             engines.started[0] += 1
         held = unit.left
-        if chosen_engine <= Engine.write.value and machine.cores > 1:
+        if engines.is_shared[chosen_engine]:
             held = min(held, machine.ext_slice_cycles)
             engines.channel_free[chosen_engine] = start + held
         unit.left -= held

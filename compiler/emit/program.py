@@ -10,16 +10,22 @@ from ...isa.syntax import print_program
 from ...isa.table import CORE, VERSION
 from ..lower.nests import Nest
 from ..lower.views import Buffer, dense_strides
-from ..schedule.plan import Placed, Plan
+from ..schedule.placement import Member, Placed
+from ..schedule.plan import Plan
+from .cursor import Cursor
 from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
+from .kinds import MAPPINGS
 from .layout import Layout
 from .nest import NestEmitter
+from .operands import Operands
+from .waits import Emitted
 from .writer import Op, Writer
 
 
 class _Emitter:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, hw: HWConfig) -> None:
+        self.mapping = MAPPINGS[hw.kind]
         self.plan, self.layout, self.writer = plan, Layout(plan), Writer()
         self.views = Descriptors(self.writer, self.layout, plan.resident)
         self.names = {nest: f"n{number}" for number, nest in enumerate(plan.lowered.nests)}
@@ -75,47 +81,42 @@ class _Emitter:
             )
         return starts
 
+    def member(self, placed: Placed, member: Member, block: list[Int]) -> Emitted:
+        nest = member.tiling.nest
+        self.writer.region = ""
+        self.enter(nest, "")
+        self.writer.line(comment=member.tiling.describe())
+        cursor = Cursor(member.tiling, self.starts(placed, nest, block))
+        operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest])
+        return NestEmitter(operands, member, placed.address).emit(self.mapping)
+
     def cascade(self, placed: Placed) -> None:
-        previous, last_write = self.finished[-1] if self.finished else (None, None)
-        emitters = []
-        shared = self.plan.sharers > 1
         with ExitStack() as loops:
-            block = [
-                loops.enter_context(self.writer.loop(f"b{a}", n))
-                for a, n in enumerate(placed.cascade.counts)
-            ]
-            block += [variable(CORE)] * shared
-            for member in placed.members:
-                nest = member.tiling.nest
-                self.writer.region = ""
-                self.enter(nest, "")
-                self.writer.line(comment=member.tiling.describe())
-                emitters.append(
-                    NestEmitter(
-                        self.views,
-                        self.names[nest],
-                        member,
-                        placed.address,
-                        self.feeds[nest],
-                        self.starts(placed, nest, block),
-                    )
-                )
-                emitters[-1].emit()
+            counts = enumerate(placed.cascade.counts)
+            block = [loops.enter_context(self.writer.loop(f"b{a}", n)) for a, n in counts]
+            block += [variable(CORE)] * (self.plan.sharers > 1)
+            nests = [self.member(placed, member, block) for member in placed.members]
+        self.order(placed, nests)
+
+    def order(self, placed: Placed, nests: list[Emitted]) -> None:
+        """Adds the waits between a cascade's nests, and those for earlier cascades."""
+        previous, last_write = self.finished[-1] if self.finished else (None, None)
+        shared = self.plan.sharers > 1
         # Nests take turns on the array: each starts when the one before has stored its last tile.
-        for opener in emitters[0].openers if placed.cascade.in_blocks else ():
-            opener.after(emitters[-1].store, 1)
+        for opener in nests[0].openers if placed.cascade.in_blocks else ():
+            opener.after(nests[-1].store, 1)
         # The last cascade's write may still be reading L2M that this one stores to.
-        emitters[0].store.after(self.unsettled_write, all_cores=shared)
+        nests[0].store.after(self.unsettled_write, all_cores=shared)
         self.unsettled_write = None
         reads = []
-        for emitter in emitters:
-            for opener in emitter.openers:
+        for emitted in nests:
+            for opener in emitted.openers:
                 opener.after(previous)
-            previous = emitter.store
-            for step, transfer in emitter.transfers.items():
-                access = emitter.nest.accesses[step]
-                if access is emitter.nest.output:
-                    self.written_by[access.view.buffer] = last_write = self.unsettled_write = (
+            previous = emitted.store
+            for step, transfer in emitted.transfers.items():
+                access = emitted.nest.accesses[step]
+                if step == emitted.nest.store:
+                    self.unsettled_write = self.written_by[access.view.buffer] = last_write = (
                         transfer
                     )
                     continue
@@ -124,7 +125,7 @@ class _Emitter:
                     transfer.after(self.written_by.get(view.buffer), all_cores=shared)
         if reads and not placed.streams:
             self.when_free(reads[0], placed)
-        self.finished.append((emitters[-1].store, last_write))
+        self.finished.append((nests[-1].store, last_write))
 
     def text(self) -> str:
         self.writer.line(".npulab", version=VERSION)
@@ -203,7 +204,7 @@ def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
 
 
 def emit(plan: Plan, hw: HWConfig) -> Program:
-    emitter, lowered = _Emitter(plan), plan.lowered
+    emitter, lowered = _Emitter(plan, hw), plan.lowered
     layout = emitter.layout
     manifest = Manifest(
         model=lowered.name,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...isa.expr import Int, greatest, least, variable
 from ..lower.views import Access, Index
-from ..schedule.plan import Staging
+from ..schedule.placement import Staging
 from ..schedule.tiling import Level, Tiling
 from .descriptors import Descriptors
 from .writer import Op, turn_of

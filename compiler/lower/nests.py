@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...isa.program import FixedPoint
+from ...isa.table import TABLE, Duty, Family
 from ...isa.types import Array, Type
 from .terms import Dim, Role, Weights
 from .views import Access, Buffer, View
@@ -42,6 +43,10 @@ class Step:
     weights: Weights | None = None
     table: Array | None = None
 
+    @property
+    def duty(self) -> Duty | None:
+        return TABLE[self.op].duty
+
 
 @dataclass(frozen=True, eq=False)
 class Nest:
@@ -73,8 +78,13 @@ class Nest:
         return {number: step.access for number, step in enumerate(self.steps) if step.access}
 
     @property
+    def store(self) -> int:
+        """The last step."""
+        return len(self.steps) - 1
+
+    @property
     def output(self) -> Access:
-        return self.accesses[len(self.steps) - 1]
+        return self.accesses[self.store]
 
     @cached_property
     def reads(self) -> list[Buffer]:
@@ -82,10 +92,10 @@ class Nest:
         views = [view for access in sources for view in (access.view, access.rows) if view]
         return list(dict.fromkeys(view.buffer for view in views))
 
-    @property
+    @cached_property
     def is_product(self) -> bool:
         """Whether the reduction's input is the same for all channels."""
-        return self.reduction >= 0 and self.steps[self.reduction].op in ("mac", "mac.view")
+        return self.reduction >= 0 and TABLE[self.steps[self.reduction].op].family is Family.PRODUCT
 
     @property
     def weights(self) -> Weights | None:

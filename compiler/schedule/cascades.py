@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ...isa.costs import Count
 from ..lower.nests import Nest
 from ..lower.views import Buffer
-from .search import Choice, Search
+from .frontier import Choice
+from .search import Search
 
 
 class Span(NamedTuple):
@@ -32,9 +33,8 @@ class Cascade:
     block: tuple[int, ...] = ()
     counts: tuple[int, ...] = ()
     inner: Mapping[Buffer, tuple[int, int]] = field(default_factory=dict)  # offset and size
-    shared_dim: int | None = (
-        None  # with one inference split across cores: the dim that they share out
-    )
+    # With one inference split across cores: the dim that they share out.
+    shared_dim: int | None = None
 
     def sizes(self, nest: Nest) -> tuple[int, ...]:
         spans = self.spans.get(nest, {})
@@ -42,6 +42,13 @@ class Cascade:
             int(spans[d].extent(self.block)) if d in spans else dim.size
             for d, dim in enumerate(nest.dims)
         )
+
+    def total(self, search: Search, per_block: Sequence[float]) -> float:
+        """The cycles of all of it, from each nest's for one block. Blocks read their weights once, first."""
+        if not self.in_blocks:
+            return sum(per_block)
+        weights = sum(search.frontier(nest, ()).fastest.channel_cycles for nest in self.nests)
+        return float(weights + prod(self.counts) * sum(per_block))
 
     @property
     def in_blocks(self) -> bool:
@@ -70,23 +77,20 @@ def choose_in_blocks(
         search.frontier(nest, external_steps(nest, held), cascade.sizes(nest), True)
         for nest in cascade.nests
     ]
-    if not all(len(frontier.l2m_bytes) for frontier in frontiers):
+    if not all(frontiers):
         return None
-    spare = budget - cascade.inner_bytes - sum(frontier.l2m_bytes[0] for frontier in frontiers)
-    wanted = [frontier.l2m_bytes[-1] - frontier.l2m_bytes[0] for frontier in frontiers]
+    spare = budget - cascade.inner_bytes - sum(frontier.least_l2m_bytes for frontier in frontiers)
+    wanted = [frontier.fastest.l2m_bytes - frontier.least_l2m_bytes for frontier in frontiers]
     choices: dict[int, Choice] = {}
     for number in sorted(range(len(wanted)), key=wanted.__getitem__) if spare >= 0 else ():
-        least = frontiers[number].l2m_bytes[0]
+        least = frontiers[number].least_l2m_bytes
         choices[number] = frontiers[number].best(
             cascade.nests[number], least + spare / (len(wanted) - len(choices))
         )
-        spare -= choices[number].l2m_bytes - least
+        spare -= choices[number].estimate.l2m_bytes - least
     return [choices[number] for number in sorted(choices)] or None
 
 
 def blocks_cost(cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float) -> float:
     choices = choose_in_blocks(cascade, search, in_l2m, budget)
-    if choices is None:
-        return inf
-    weights = sum(search.frontier(nest, ()).figures[2, -1] for nest in cascade.nests)
-    return weights + prod(cascade.counts) * sum(choice.cost for choice in choices)
+    return cascade.total(search, [choice.cost for choice in choices]) if choices else inf

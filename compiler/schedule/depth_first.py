@@ -1,259 +1,199 @@
-"""Runs chains of nests block by block, so that tensors too large for L2M never leave it.
+"""Runs several nests block by block, as one cascade, so that tensors too large for L2M never leave it.
 
 A block's halo is computed again by its neighbour. That is paid for in cycles, but not counted in `macs`.
+Rough costs choose where cascades start and end; full estimates then choose each one's block, or undo it.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from ...isa.costs import RATE_BITS, Count, ceil_div, round_up
 from ..lower.nests import Nest
-from ..lower.terms import Role
 from ..lower.views import Buffer
+from .blocks import Spans, inner_slots, producer_spans
 from .cascades import Cascade, Span, blocks_cost, external_steps
 from .search import Search
-from .tiling import link_axes
 
-_LONGEST_CHAIN = 12
-_BLOCK_SHARE = (
-    0.6  # of what the weights leave; the rest is for staging the chain's inputs and output
-)
+# Halos grow with each nest, and all weights must stay in L2M, so longer cascades rarely pay.
+_LONGEST_CASCADE = 12
+# Of what the weights leave. The rest is for the staging buffers of the inputs and the output.
+_BLOCK_SHARE = 0.6
+_TENSOR_SHARE = 0.9  # of L2M; a nest whose tensors need more has no room for a ring of weights
 # Where a tensor is this many times L2M, traffic matters (for energy, and to the rest of the chip)
 # even if the channel is not the limit: a cycle of the channel is then worth two of the array.
 _OUTGROWN, _TRAFFIC_WORTH = 15, 2
-_EXACT_TRIALS = 4
+_BLOCK_SIDES = 40  # tried along each axis: at 1080 rows, each is about a fifth longer than the last
+_EXACT_TRIALS = 4  # each searches every nest's tilings again, which is most of the time spent here
+_CANNOT_RUN = 1e18  # finite, so that a cascade that does run compares as less
 
 
-def _producer_spans(
-    producer: Nest, readers: Sequence[tuple[Nest, Mapping[int, Span]]], full: Sequence[int]
-) -> dict[int, Span] | None:
-    """What the producer must compute of each block, or None if its readers do not read it by blocks."""
-    output = producer.output
-    dims = {
-        (stride, size): index.steps[0][0]
-        for stride, size, index in zip(
-            output.view.strides, output.view.shape, output.index, strict=True
-        )
-        if index.steps
-    }
-    found: dict[int, list[Span | None]] = {dim: [] for dim in dims.values()}
-    for reader, spans in readers:
-        for step, access in reader.accesses.items():
-            if access.view.buffer is not output.view.buffer:
-                continue
-            axes = [a for a, size in enumerate(access.view.shape) if size > 1]
-            keys = [(access.view.strides[a], access.view.shape[a]) for a in axes]
-            if (
-                access.clamp
-                or access.view.offset
-                or output.view.offset
-                or sorted(keys) != sorted(dims)
-            ):
-                return None
-            for axis, key in zip(axes, keys, strict=True):
-                index = access.index[axis]
-                blocked = [(spans[d], s) for d, s in index.steps if d in spans]
-                if not blocked:
-                    found[dims[key]].append(None)
-                    continue
-                if (
-                    len(blocked) > 1
-                    or index.divisor > 1
-                    or producer.dims[dims[key]].role is not Role.POSITION
-                ):
-                    return None
-                ((span, stride),) = blocked
-                rest = sum(s * (reader.dims[d].size - 1) for d, s in index.steps if d not in spans)
-                rest += (stride - 1) * (step == 0 and link_axes(reader) is not None)
-                found[dims[key]].append(
-                    Span(
-                        span.axis,
-                        span.factor * stride,
-                        span.low * stride + index.offset,
-                        span.high * stride + index.offset + rest,
-                    )
-                )
-    result = {}
-    for dim, wanted in found.items():
-        if len({span and span[:2] for span in wanted}) > 1:
-            return None
-        if parts := [span for span in wanted if span]:
-            # Rows that a strided reader skips are computed too, so that validation sees the whole tensor.
-            axis, factor, low = *parts[0][:2], min(0, *(span.low for span in parts))
-            to_end = producer.dims[dim].size - 1 - factor * (full[axis] - 1)
-            result[dim] = Span(
-                axis, factor, low, max(low + factor - 1, to_end, *(span.high for span in parts))
-            )
-    return result
+class _Run(NamedTuple):
+    """Nests that could be one cascade."""
+
+    nests: Sequence[Nest]
+    spans: Mapping[Nest, Spans]
+
+    @property
+    def full(self) -> list[int]:
+        """The sizes that the blocks cut up."""
+        last = self.nests[-1]
+        return [last.dims[dim].size for dim in self.spans[last]]
+
+    @property
+    def inner(self) -> list[Buffer]:
+        return [nest.output.view.buffer for nest in self.nests[:-1]]
+
+    def counts(self, block: Sequence[Count]) -> tuple[Count, ...]:
+        return tuple(map(ceil_div, self.full, block))
+
+    def cascade(self, block: tuple[int, ...]) -> Cascade:
+        sizes, slot_of = inner_slots(self.nests, self.spans, block)
+        inner = {b: (int(sum(sizes[:slot])), int(sizes[slot])) for b, slot in slot_of.items()}
+        return Cascade(tuple(self.nests), self.spans, block, self.counts(block), inner)
 
 
-def _inner_slots(
-    chain: Sequence[Nest], spans: Mapping[Nest, Mapping[int, Span]], block: Sequence[Count]
-) -> tuple[list[Count], dict[Buffer, int]]:
-    """Slots for the chain's inner tensors, each reused once its last reader has run."""
-    last_read = {buffer: number for number, nest in enumerate(chain) for buffer in nest.reads}
-    sizes, slot_of = list[Count](), dict[Buffer, int]()
-    for number, nest in enumerate(chain[:-1]):
-        buffer = nest.output.view.buffer
-        size = (
-            buffer.size
-            // prod(nest.dims[d].size for d in spans[nest])
-            * prod(s.extent(block) for s in spans[nest].values())
-        )
-        busy = {slot for other, slot in slot_of.items() if last_read[other] >= number}
-        slot_of[buffer] = slot = min(set(range(len(sizes) + 1)) - busy)
-        sizes[slot : slot + 1] = [np.maximum(size, sizes[slot]) if slot < len(sizes) else size]
-    return sizes, slot_of
+class _Trial(NamedTuple):
+    cycles: float
+    block: tuple[int, ...]
+
+
+class _Prefix(NamedTuple):
+    """The cheapest way to run the first so many nests."""
+
+    cost: float
+    last: _Run
+    trials: Sequence[_Trial] = ()  # for `last`; none if that is one nest
+
+
+def _tensors(nest: Nest) -> tuple[Buffer, ...]:
+    return (*nest.reads, nest.output.view.buffer)
+
+
+def _spilled(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
+    """The tensors that would go to external memory if each nest ran alone: the largest first."""
+    spilled: set[Buffer] = set()
+    for nest in nests:
+        kept = [b for b in _tensors(nest) if not b.external and b not in spilled]
+        while sum(buffer.size for buffer in kept) > _TENSOR_SHARE * l2m_size:
+            spilled.add(max(kept, key=lambda buffer: buffer.size))
+            kept = [buffer for buffer in kept if buffer not in spilled]
+    return spilled
+
+
+def _block_sizes(full: Sequence[int]) -> list[Count]:
+    """For each axis, the side of every block that is tried."""
+    counts = (np.unique(np.geomspace(1, size, _BLOCK_SIDES).astype(int)) for size in full)
+    sides = [np.unique(ceil_div(size, count)) for size, count in zip(full, counts, strict=True)]
+    return [grid.ravel() for grid in np.meshgrid(*sides)]
 
 
 class _Fuser:
-    def __init__(self, nests: Sequence[Nest], search: Search) -> None:
-        self.nests, self.search, self.machine = nests, search, search.machine
-        self.readers: dict[Buffer, list[int]] = {}
+    def __init__(self, nests: Sequence[Nest], search: Search, spilled: set[Buffer]) -> None:
+        self.nests, self.search, self.machine, self.spilled = nests, search, search.machine, spilled
         self.writers = Counter(nest.output.view.buffer for nest in nests)
-        self.spilled: set[Buffer] = set()
+        self.readers: dict[Buffer, list[int]] = {}
         for number, nest in enumerate(nests):
-            buffers = [b for b in (*nest.reads, nest.output.view.buffer) if not b.external]
             for buffer in nest.reads:
                 self.readers.setdefault(buffer, []).append(number)
-            while (
-                sum(b.size for b in buffers if b not in self.spilled) > 0.9 * self.machine.l2m_size
-            ):
-                self.spilled.add(
-                    max((b for b in buffers if b not in self.spilled), key=lambda b: b.size)
-                )
-        self.held = {b for b in self.writers if not b.external and b not in self.spilled}
+        self.held = {b for b in self.writers if not b.external and b not in spilled}
+        self.alone = {nest: self.cost_alone(nest) for nest in nests}
 
-    def traffic_cycles(self, buffer: Buffer) -> float:
-        return (
-            buffer.size * 2**RATE_BITS * (1 / self.machine.read_rate + 1 / self.machine.write_rate)
-        )
+    def cost_alone(self, nest: Nest) -> float:
+        taken = sum(buffer.size for buffer in set(_tensors(nest)) & self.held)
+        frontier = self.search.frontier(nest, external_steps(nest, self.held))
+        return frontier.cost(self.machine.l2m_size - taken)
 
-    def reward(self, chain: Sequence[Nest]) -> float:
-        inner = [nest.output.view.buffer for nest in chain[:-1]]
-        outgrown = any(buffer.size >= _OUTGROWN * self.machine.l2m_size for buffer in inner)
-        return _TRAFFIC_WORTH * sum(map(self.traffic_cycles, inner)) if outgrown else 0
+    def round_trip_cycles(self, buffer: Buffer) -> float:
+        machine = self.machine
+        return buffer.size * 2**RATE_BITS * (1 / machine.read_rate + 1 / machine.write_rate)
 
-    def alone(self, nest: Nest) -> float:
-        taken = sum(b.size for b in {*nest.reads, nest.output.view.buffer} if b in self.held)
-        return self.search.frontier(nest, external_steps(nest, self.held)).cost(
-            self.machine.l2m_size - taken
-        )
+    def reward(self, run: _Run) -> float:
+        outgrown = any(buffer.size >= _OUTGROWN * self.machine.l2m_size for buffer in run.inner)
+        return _TRAFFIC_WORTH * sum(map(self.round_trip_cycles, run.inner)) if outgrown else 0
 
-    def rough(
-        self, chain: Sequence[Nest], spans: Mapping[Nest, Mapping[int, Span]]
-    ) -> list[tuple[float, tuple[int, ...]]]:
-        """The most promising block sizes, costed by scaling what each nest takes when whole."""
-        full = [chain[-1].dims[dim].size for dim in spans[chain[-1]]]
-        ladders = [
-            np.unique(ceil_div(size, np.unique(np.geomspace(1, size, 40).astype(int))))
-            for size in full
-        ]
-        block = [grid.ravel() for grid in np.meshgrid(*ladders)]
-        blocks = prod(ceil_div(size, side) for size, side in zip(full, block, strict=True))
-        cycles, weights, inner = 0.0, 0.0, {nest.output.view.buffer for nest in chain[:-1]}
-        for nest in chain:
-            frontier = self.search.frontier(nest, ())
-            if not len(frontier.l2m_bytes):
-                return []
-            _, whole, channel, drain = frontier.figures[:, -1]
-            tile = frontier.best(nest, inf).tiling.tile
+    def runs_ending(self, end: int) -> Iterator[_Run]:
+        """Ever longer runs up to nest `end - 1`, whose inner tensors are read by blocks and by no other nest."""
+        last = self.nests[end - 1]
+        if not last.positions:
+            return
+        run = _Run([last], {last: {dim: Span(a) for a, dim in enumerate(last.positions[-2:])}})
+        for producer in reversed(self.nests[max(0, end - _LONGEST_CASCADE) : end - 1]):
+            buffer = producer.output.view.buffer
+            numbers = self.readers.get(buffer, [end])
+            if buffer.external or self.writers[buffer] > 1 or max(numbers) >= end:
+                return
+            readers = [(self.nests[n], run.spans[self.nests[n]]) for n in numbers]
+            if not (spans := producer_spans(producer, readers, run.full)):
+                return
+            run = _Run([producer, *run.nests], {**run.spans, producer: spans})
+            yield run
+
+    def share_of_work(self, nest: Nest, spans: Spans, block: Sequence[Count]) -> Count:
+        """One block's work, over the whole nest's."""
+        tile = self.search.frontier(nest, ()).best(nest, inf).tiling.tile
+        widest, share = self.search.tiler.widest_tile(self.machine), 1
+        for dim, span in spans.items():
             # A block's last tiles are partly empty, though another tile size often makes up for half of that.
-            extents = {
-                d: (
-                    span.extent(block)
-                    + round_up(span.extent(block), min(tile[d], self.machine.array_cols))
-                )
-                / 2
-                for d, span in spans[nest].items()
-            }
-            share = blocks * prod(extent / nest.dims[d].size for d, extent in extents.items())
-            outside = [
-                b
-                for b in (*nest.reads, nest.output.view.buffer)
-                if b not in inner and b not in self.held
-            ]
-            moved = sum(map(self.traffic_cycles, outside)) / 2
-            cycles = cycles + np.maximum(whole - drain, moved) * share + blocks * drain + channel
-            weights += channel * self.machine.read_rate / 2**RATE_BITS
-        fits = sum(_inner_slots(chain, spans, block)[0]) <= _BLOCK_SHARE * (
-            self.machine.l2m_size - weights
-        )
-        for nest in chain:
-            # A dim of its full size is taken to start at 0, which in a block it may not.
-            for dim, span in spans[nest].items():
-                fits &= (span.extent(block) != nest.dims[dim].size) | (span[1:] == (1, 0, 0))
-        costs = np.where(fits & (blocks > 1), cycles, inf)
-        best = np.argsort(costs, kind="stable")[:_EXACT_TRIALS]
-        return [
-            (float(costs[n]), tuple(int(side[n]) for side in block)) for n in best if costs[n] < inf
-        ]
+            extent = span.extent(block)
+            padded = (extent + round_up(extent, min(tile[dim], widest))) / 2
+            share = share * (padded / nest.dims[dim].size)
+        return share
 
-    def exact(
-        self,
-        chain: Sequence[Nest],
-        spans: Mapping[Nest, Mapping[int, Span]],
-        block: tuple[int, ...],
-    ) -> tuple[float, Cascade]:
-        sizes, slot_of = _inner_slots(chain, spans, block)
-        inner = {b: (int(sum(sizes[:slot])), int(sizes[slot])) for b, slot in slot_of.items()}
-        counts = tuple(
-            ceil_div(chain[-1].dims[d].size, side)
-            for d, side in zip(spans[chain[-1]], block, strict=True)
-        )
-        cascade = Cascade(tuple(chain), spans, block, counts, inner)
-        return blocks_cost(cascade, self.search, set(), self.machine.l2m_size), cascade
+    def rough_trials(self, run: _Run) -> list[_Trial]:
+        """The most promising blocks, costed by scaling what each nest takes when whole."""
+        if not all(self.search.frontier(nest, ()) for nest in run.nests):
+            return []
+        block, on_chip = _block_sizes(run.full), self.held.union(run.inner)
+        blocks = prod(run.counts(block))
+        cycles, weight_bytes, usable = 0.0, 0.0, blocks > 1
+        for nest in run.nests:
+            whole = self.search.frontier(nest, ()).fastest
+            share = blocks * self.share_of_work(nest, run.spans[nest], block)
+            one_way = sum(self.round_trip_cycles(b) for b in _tensors(nest) if b not in on_chip) / 2
+            steady = max(whole.cycles - whole.drain, one_way) * share
+            cycles = cycles + steady + blocks * whole.drain + whole.channel_cycles
+            weight_bytes += whole.channel_cycles * self.machine.read_rate / 2**RATE_BITS
+            for dim, span in run.spans[nest].items():
+                # A dim of its full size is taken to start at 0, which in a block it may not.
+                usable &= (span.extent(block) != nest.dims[dim].size) | (span == Span(span.axis))
+        inner_bytes = sum(inner_slots(run.nests, run.spans, block)[0])
+        usable &= inner_bytes <= _BLOCK_SHARE * (self.machine.l2m_size - weight_bytes)
+        costs = np.where(usable, cycles, inf)
+        best = [n for n in np.argsort(costs, kind="stable")[:_EXACT_TRIALS] if costs[n] < inf]
+        return [_Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
 
-    def cascades(self) -> list[Cascade]:
-        alone = [self.alone(nest) for nest in self.nests]
-        # For each end: the least cost up to it, where its last cascade starts, and that cascade's blocks.
-        best: list[
-            tuple[float, int, dict[Nest, dict[int, Span]], list[tuple[float, tuple[int, ...]]]]
-        ] = [(0.0, 0, {}, [])]
-        for end, last in enumerate(self.nests, 1):
-            best.append((best[end - 1][0] + min(alone[end - 1], 1e18), end - 1, {}, []))
-            spans = {last: {dim: Span(axis) for axis, dim in enumerate(last.positions[-2:])}}
-            for start in (
-                range(end - 2, max(end - _LONGEST_CHAIN, 0) - 1, -1) if last.positions else ()
-            ):
-                buffer = self.nests[start].output.view.buffer
-                readers = self.readers.get(buffer, [end])
-                if buffer.external or self.writers[buffer] > 1 or max(readers) >= end:
-                    break
-                own = _producer_spans(
-                    self.nests[start],
-                    [(self.nests[r], spans[self.nests[r]]) for r in readers],
-                    [last.dims[dim].size for dim in spans[last]],
-                )
-                if not own:
-                    break
-                spans, chain = {**spans, self.nests[start]: own}, self.nests[start:end]
-                trials = self.rough(chain, spans) if buffer in self.spilled else []
-                if (
-                    trials
-                    and (cost := best[start][0] + trials[0][0] - self.reward(chain)) < best[end][0]
-                ):
-                    best[end] = (cost, start, spans, trials)
-        cascades, end = list[Cascade](), len(self.nests)
-        while end:
-            _, start, spans, trials = best[end]
-            chain = self.nests[start:end]
-            cost, fused = min(
-                (self.exact(chain, spans, block) for _, block in trials),
-                key=lambda pair: pair[0],
-                default=(inf, None),
-            )
-            worthwhile = fused and cost - self.reward(chain) < sum(alone[start:end])
-            cascades += (
-                [fused] if fused and worthwhile else [Cascade((nest,)) for nest in reversed(chain)]
-            )
-            end = start
-        return cascades[::-1]
+    def cheapest_prefixes(self) -> list[_Prefix]:
+        """Entry n is for the first n nests."""
+        prefixes = [_Prefix(0.0, _Run([], {}))]
+        for end, nest in enumerate(self.nests, 1):
+            best = _Prefix(prefixes[-1].cost + min(self.alone[nest], _CANNOT_RUN), _Run([nest], {}))
+            for run in self.runs_ending(end):
+                if run.inner[0] in self.spilled and (trials := self.rough_trials(run)):
+                    before = prefixes[end - len(run.nests)].cost
+                    if (cost := before + trials[0].cycles - self.reward(run)) < best.cost:
+                        best = _Prefix(cost, run, trials)
+            prefixes.append(best)
+        return prefixes
+
+    def settled(self, run: _Run, trials: Sequence[_Trial]) -> list[Cascade]:
+        """The run in its best blocks, or nest by nest if full estimates find that cheaper."""
+        fused = [run.cascade(trial.block) for trial in trials]
+        costs = [blocks_cost(each, self.search, set(), self.machine.l2m_size) for each in fused]
+        if costs and min(costs) - self.reward(run) < sum(self.alone[nest] for nest in run.nests):
+            return [fused[costs.index(min(costs))]]
+        return [Cascade((nest,)) for nest in run.nests]
 
 
 def fuse_depth_first(nests: Sequence[Nest], search: Search) -> list[Cascade]:
-    fuser = _Fuser(nests, search)
-    return fuser.cascades() if fuser.spilled else [Cascade((nest,)) for nest in nests]
+    if not (spilled := _spilled(nests, search.machine.l2m_size)):
+        return [Cascade((nest,)) for nest in nests]
+    fuser = _Fuser(nests, search, spilled)
+    prefixes, cascades, end = fuser.cheapest_prefixes(), list[Cascade](), len(nests)
+    while end:
+        cascades[:0] = fuser.settled(prefixes[end].last, prefixes[end].trials)
+        end -= len(prefixes[end].last.nests)
+    return cascades

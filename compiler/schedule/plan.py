@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +12,12 @@ from ...hwconfigs.units import format_size
 from ...isa.costs import machine_of
 from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
-from .candidates import candidates
-from .cascades import Cascade, choose_in_blocks, external_steps
+from .cascades import Cascade, external_steps
 from .depth_first import fuse_depth_first
-from .estimate import staging_bytes
-from .residency import Block, Residency, gaps, lowest_fit, place_tensors
+from .placement import Placed, place
+from .residency import Residency, place_tensors
 from .search import Search
 from .split import split_across_cores
-from .streams import Stream, streams_of, widened
-from .tiling import Tiling
-
-LOOK_BACK = 32  # cascades; nothing is prefetched earlier than that
 
 
 @dataclass(frozen=True)
@@ -39,41 +33,6 @@ class ScheduleOptions:
     )  # region: n, k, groups, links
 
 
-class Staging(NamedTuple):
-    offset: int
-    size: int
-    copies: int
-
-
-class Member(NamedTuple):
-    """A nest of a cascade. Offsets are from the cascade's address."""
-
-    tiling: Tiling
-    streams: list[tuple[Stream, int]]
-    staging: dict[int, Staging]
-
-
-@dataclass(frozen=True, eq=False)
-class Placed:
-    cascade: Cascade
-    members: list[Member]
-    address: int
-    size: int
-    prefetch_at: int  # the cascade before which its first weights are asked for
-    after: int  # the last cascade that used its L2M, or -1
-
-    @property
-    def streams(self) -> list[Stream]:
-        return [stream for member in self.members for stream, _ in member.streams]
-
-    @property
-    def reads_while_running(self) -> bool:
-        inputs = any(
-            step < len(m.tiling.nest.steps) - 1 for m in self.members for step in m.staging
-        )
-        return inputs or not all(stream.is_whole for stream in self.streams)
-
-
 @dataclass(frozen=True)
 class Plan:
     lowered: Lowered
@@ -85,13 +44,25 @@ class Plan:
     def __str__(self) -> str:
         lines = [f"tensor {b.name}: {format_size(b.size)} at {a}" for b, a in self.resident.items()]
         for number, placed in enumerate(self.cascades):
-            blocks = f", in {placed.cascade.counts} blocks" if placed.cascade.in_blocks else ""
+            counts = "x".join(map(str, placed.cascade.counts))
             lines.append(
-                f"cascade {number}: {format_size(placed.size)} at {placed.address}, prefetched before cascade {placed.prefetch_at}{blocks}"
+                f"cascade {number}: {format_size(placed.size)} at {placed.address}, "
+                f"prefetched before cascade {placed.prefetch_at}, about {placed.cycles:,.0f} cycles"
+                + f", in {counts} blocks"
+                * placed.cascade.in_blocks
             )
             for member in placed.members:
-                region = self.lowered.regions[self.lowered.region_of[member.tiling.nest]]
+                nest = member.tiling.nest
+                region = self.lowered.regions[self.lowered.region_of[nest]]
                 lines.append(f"  {region.name}: {member.tiling.describe()}")
+                lines += (
+                    f"    staging for {nest.accesses[step].view.buffer.name}: {copies} x {format_size(size)} at {placed.address + offset}"
+                    for step, (offset, size, copies) in member.staging.items()
+                )
+                lines += (
+                    f"    {stream.kind}: {format_size(stream.l2m_bytes)} of {format_size(stream.size)} at {placed.address + offset}"
+                    for stream, offset in member.streams
+                )
         return "\n".join(lines) + "\n"
 
 
@@ -111,87 +82,23 @@ def _refusal(lowered: Lowered, cascades: list[Cascade], search: Search) -> Npula
             f"{lowered.name}: node '{region.name}' ({op})",
             tuple(d.size for d in nest.dims),
         )
-        lrm = min(int(np.min(batch.lrm_bytes)) for batch in candidates(nest, sizes, machine))
-        l2m = search.frontier(nest, external_steps(nest, set())).l2m_bytes
+        lrm = min(
+            int(np.min(batch.lrm_bytes)) for batch in search.tiler.candidates(nest, sizes, machine)
+        )
+        l2m = search.frontier(nest, external_steps(nest, set()))
         if lrm > machine.lrm_size:
             needs.append((1, lrm, who, "LRM", machine.lrm_size))
-        elif not len(l2m):
+        elif not l2m:
             return NpulabError(
                 f"{who} has no tiling that fits with --pin {search.pins[nest]}. Pin fewer keys, or other values."
             )
         else:
-            needs.append((0, int(l2m[0]), who, "L2M", machine.l2m_size))
+            needs.append((0, l2m.least_l2m_bytes, who, "L2M", machine.l2m_size))
     _, need, who, memory, size = max(needs)
     key = f"{memory.lower()}_size"
     return NpulabError(
         f"{who} needs {need} bytes of {memory} for its smallest tile, and {key} is {size}.\nTry --set {key}={_power_of_two(need)}."
     )
-
-
-def _members(number: int, residency: Residency, starts_early: bool) -> tuple[list[Member], int]:
-    cascade, search, budget = residency.cascades[number], residency.search, residency.budget(number)
-    if cascade.in_blocks:
-        choices = choose_in_blocks(cascade, search, residency.held, budget) or []
-    else:
-        choices = [residency.frontier(number).best(cascade.nests[0], budget)]
-    members, offset = [], cascade.inner_bytes
-    for choice in choices:
-        tiling, nest, staging = choice.tiling, choice.tiling.nest, {}
-        for step in external_steps(nest, residency.held):
-            if nest.accesses[step].view.buffer not in cascade.inner:
-                size, copies = map(int, staging_bytes(tiling, step, cascade.in_blocks))
-                staging[step] = Staging(offset, size, copies)
-                offset += size * copies
-        streams = streams_of(tiling, cascade.in_blocks)
-        if not cascade.in_blocks:
-            spare = budget - offset - sum(stream.l2m_bytes for stream in streams)
-            has_staged_inputs = any(step < len(nest.steps) - 1 for step in staging)
-            streams = widened(streams, spare, has_staged_inputs, starts_early)
-        members.append(Member(tiling, [], staging))
-        for stream in streams:
-            members[-1].streams.append((stream, offset))
-            offset += stream.l2m_bytes
-    return members, offset
-
-
-def _place(
-    number: int,
-    residency: Residency,
-    earlier: list[Placed],
-    taken: list[list[Block]],
-    prefetch: bool,
-) -> Placed:
-    starts_early = prefetch and bool(earlier) and not earlier[-1].reads_while_running
-    members, size = _members(number, residency, starts_early)
-    # The read DMA works in order. So a prefetch passes no other read, and must not fill the queue.
-    start, queued = number, sum(stream.pieces for member in members for stream, _ in member.streams)
-    while prefetch and start > max(
-        0, number - LOOK_BACK, earlier[-1].prefetch_at if earlier else 0
-    ):
-        queued += sum(stream.pieces for stream in earlier[start - 1].streams)
-        if earlier[start - 1].reads_while_running or queued > residency.search.machine.queue_depth:
-            break
-        start -= 1
-    address, free_from, blocks = 0, number, list[Block]()
-    for cascade in range(number, max(start - 2, -1), -1):
-        blocks += taken[cascade]
-        found = lowest_fit(gaps(blocks, residency.size), size) if size else 0
-        if found is None:
-            break
-        address, free_from = found, cascade
-    assert size <= residency.budget(number), "the estimate covers all that a cascade holds"
-    after = free_from - 1 if prefetch else number - 1
-    while (
-        after > number - 2 * LOOK_BACK
-        and after >= 0
-        and prefetch
-        and not any(first < address + size and address < end for first, end in taken[after])
-    ):
-        after -= 1
-    start = max(start, free_from) if size else max(start, earlier[-1].prefetch_at if earlier else 0)
-    for cascade in range(start, number + 1) if size else ():
-        taken[cascade].append((address, address + size))
-    return Placed(residency.cascades[number], members, address, size, start, after)
 
 
 def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str, int]]:
@@ -225,7 +132,5 @@ def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions) -> Plan:
         residency.cost(number, residency.budget(number)) == inf for number in range(len(cascades))
     ):
         raise _refusal(lowered, cascades, search)
-    placed, taken = list[Placed](), [list(blocks) for blocks in residency.taken]
-    for number in range(len(cascades)):
-        placed.append(_place(number, residency, placed, taken, options.prefetch))
+    placed = place(residency, options.prefetch)
     return Plan(lowered, placed, residency.addresses, *((1, hw.cores) if splits else (hw.cores, 1)))

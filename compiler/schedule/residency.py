@@ -6,10 +6,11 @@ from math import inf
 from ...isa.costs import round_up
 from ..lower.views import Buffer
 from .cascades import Cascade, blocks_cost, external_steps
-from .search import Frontier, Search
+from .frontier import Frontier
+from .search import Search
 
 Block = tuple[int, int]  # its first byte, and the one after its last
-ALIGNMENT = 64
+ALIGNMENT = 64  # the host's cache line, which speeds simulation; given up where it would not fit
 
 
 def gaps(taken: Iterable[Block], size: int) -> list[Block]:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 from ...isa.costs import ceil_div, round_up
-from .tiling import STREAM_SLOTS, Level, Tiling
+from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
 
+# Work starts on the first piece of a prefetch. Each takes a place in the read queue, so they are few,
+# and no smaller than a DRAM page or two, whose transfer outlasts the instruction's issue.
 _MOST_PIECES, _LEAST_PIECE_BYTES = 8, 4096
+# A ring that starts late only has to cover the external latency, and this does on the fastest channels.
 _LATE_RING_BYTES = 256 << 10
 
 
@@ -83,7 +86,9 @@ def streams_of(tiling: Tiling, whole: bool) -> list[Stream]:
             )
         elif size:
             streams.append(
-                Stream(kind, size, tiling.outer * cycle, tiling.slab * depth, Level.SLAB, 2, 1, 1)
+                Stream(
+                    kind, size, tiling.outer * cycle, tiling.slab * depth, Level.SLAB, DOUBLE, 1, 1
+                )
             )
     return [replace(stream, slots=stream.tiles) for stream in streams] if whole else streams
 

@@ -12,6 +12,7 @@ The loops of a nest, outermost first, with the levels at which a buffer can be r
 Every count may be an array of candidates, so the search and the emitter share these formulas.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
@@ -21,11 +22,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...isa.costs import Count, ceil_div, packed_bytes
+from ...isa.types import Array
 from ..lower.nests import Nest
 from ..lower.terms import Role
 from ..lower.views import Access
 from .lrm import plan_lrm
 
+DOUBLE = 2  # buffers: one in use while the other is filled or drained
 STREAM_SLOTS = 3  # one in use, one arriving, and one that covers the external latency
 
 
@@ -105,6 +108,37 @@ class Tiling:
     slab: Count = 1
     streamed: Any = False  # weights pass through L2M tile by tile, again for each position tile
     level: Level = Level.INNER  # where the reduction's external inputs are staged
+
+    def some(self, columns: Array) -> "Tiling":
+        """Part of a batch of candidates that have no slabs yet."""
+
+        def pick(counts: tuple[Count, ...]) -> tuple[Count, ...]:
+            return tuple(count[columns] if np.ndim(count) else count for count in counts)
+
+        tile, spans, whole = pick(self.tile), pick(self.spans), pick(self.whole)
+        return Tiling(self.nest, self.sizes, tile, self.groups[columns], spans, whole)
+
+    def one(self, nest: Nest, row: int, column: int) -> "Tiling":
+        """One candidate of a batch, in plain integers. `slab` and `streamed` have rows."""
+
+        def pick(counts: tuple[Count, ...]) -> tuple[int, ...]:
+            return tuple(int(count[column]) if np.ndim(count) else count for count in counts)
+
+        return Tiling(
+            nest=nest,
+            sizes=self.sizes,
+            tile=pick(self.tile),
+            groups=int(self.groups[column]),
+            spans=pick(self.spans),
+            whole=pick(self.whole),
+            slab=int(self.slab[row, column]),
+            streamed=bool(self.streamed[row, 0]),
+            level=self.level,
+        )
+
+    def filled(self, dims: Iterable[int]) -> Count:
+        """The share of the tiles along these dims that lies inside the tensor."""
+        return prod(self.sizes[dim] / (self.trips[dim] * self.tile[dim]) for dim in dims)
 
     @cached_property
     def n(self) -> Count:
@@ -231,11 +265,15 @@ class Tiling:
         ]
 
     @cached_property
-    def lrm_bytes(self) -> Count:
-        slots = plan_lrm(self.nest).slots
-        total = sum(size * slot.copies for size, slot in zip(self.slot_bytes, slots, strict=True))
+    def slot_copies(self) -> list[int]:
+        copies = [slot.copies for slot in plan_lrm(self.nest).slots]
         # With links, the patches are doubled in place of the window.
-        return total + 2 * self.patch_bytes - self.slot_bytes[0] if self.spans else total
+        return [1, *copies[1:]] if self.spans else copies
+
+    @cached_property
+    def lrm_bytes(self) -> Count:
+        slots = sum(size * n for size, n in zip(self.slot_bytes, self.slot_copies, strict=True))
+        return slots + DOUBLE * self.patch_bytes if self.spans else slots
 
     @cached_property
     def block_word_bytes(self) -> Count:

@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-from ...isa.table import OPCODES, Space
+from ...isa.table import Space
 from ...isa.types import Array
-from ..footprint import box_elements, clipped_box, elements_per_pe
+from ..footprint import box_elements, clipped_box, elements_per_pe, is_indexed
 from ..jit import inline, inner
 from ..records import BYTES, LAST_LANE, X_LANE, Record
 from .core import Core
 from .runs import ONCE, copy_runs, fill_runs, pattern_of
 from .vectors import load_scalar
-
-_GATHER = OPCODES["gather"]
 
 
 class _Block(NamedTuple):
@@ -36,10 +34,10 @@ def memory_of(core: Core, view: Record) -> int:
 
 @inner
 def dma(ins: Record, target: Record, core: Core, position: Array) -> bool:
-    """Copies the box from `ins.source` to `target`. False if a gathered index is out of range."""
-    source, rank, gathers = ins.source, target.rank, ins.opcode == _GATHER
+    """Copies the box from `ins.source` to `target`. False if an index is out of range."""
+    source, rank, indexed = ins.source, target.rank, is_indexed(ins)
     rows = int(box_elements(ins))
-    run, merged = BYTES[target.type], 1 if gathers else 0
+    run, merged = BYTES[target.type], 1 if indexed else 0
     for _ in range(rank):
         for axis in range(rank):
             first, end = clipped_box(ins, axis)
@@ -49,19 +47,19 @@ def dma(ins: Record, target: Record, core: Core, position: Array) -> bool:
                 and rows
             ):
                 run, rows, merged = run * (end - first), rows // (end - first), merged | 1 << axis
-    merged &= ~1 if gathers else -1
+    merged &= ~1 if indexed else -1
     # The longest remaining axis is the inner loop.
     inner_axis, inner_count = -1, 1
     for axis in range(rank):
         position[axis], end = clipped_box(ins, axis)
-        if not merged >> axis & 1 and end - position[axis] > inner_count and (axis or not gathers):
+        if not merged >> axis & 1 and end - position[axis] > inner_count and (axis or not indexed):
             inner_axis, inner_count = axis, end - position[axis]
     for _ in range(rows // inner_count):
         to, origin = memory_of(core, target) + target.base, memory_of(core, source) + source.base
         for axis in range(rank):
             coordinate = position[axis]
             to += coordinate * target.strides[axis]
-            if gathers and axis == 0:
+            if indexed and axis == 0:
                 entry = core.ext + ins.index.base + coordinate * ins.index.strides[0]
                 coordinate = load_scalar(entry, ins.index.type)
                 if not -source.shape[0] <= coordinate < source.shape[0]:

@@ -120,7 +120,7 @@ def graph_choices(
 
 
 def hardware(
-    preset: str | None, settings: list[str] | None, base: Mapping[str, int] | None = None
+    preset: str | None, settings: list[str] | None, base: Mapping[str, int | str] | None = None
 ) -> "HWConfig":
     """`base` stands in for a missing preset: the machine that a folder was compiled for."""
     from ...hwconfigs.config import HWConfig, canonical_key

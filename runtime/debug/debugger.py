@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...hwconfigs.errors import NpulabError, ProgramFault, suggest
-from ...isa.table import Engine
+from ...isa.table import Duty
 from ...isa.types import Array, Type
 from ...iss.simulator import Run
 from ..data.tensors import read_tensor
@@ -160,7 +160,7 @@ class Debugger:
             # Its prefetches may start long before, so they do not count.
             hits = np.flatnonzero(
                 np.array(
-                    [i.region in labels and i.spec.engine is not Engine.read for i in instructions],
+                    [i.region in labels and i.duty is not Duty.read for i in instructions],
                     bool,
                 )[self.pcs]
             )[:1]
@@ -240,8 +240,8 @@ class Debugger:
             simulator.timeline,
             np.array([i.line for i in simulator.decoded.instructions])[simulator.trace.pc[entries]],
         )
-        for engine in Engine:
-            own = line.engine[entries] == engine
+        for number, engine in enumerate(simulator.kind.engines):
+            own = line.engine[entries] == number
             running, waiting = (
                 own & started & (line.end[entries] > self.cycle),
                 own & ~started & (line.issue[entries] <= self.cycle),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...hwconfigs.errors import NpulabError
 from ...isa.syntax import plain_text
-from ...isa.table import Engine
+from ...isa.table import EXTERNAL
 from ...isa.types import Array
 from ...iss.simulator import Simulator
 from ...iss.statistics import traffic_over_time
@@ -37,13 +37,13 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
         events.append(
             {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"core {core}"}}
         )
-        for engine in Engine:
+        for number, engine in enumerate(simulator.kind.engines):
             events.append(
                 {
                     "ph": "M",
                     "name": "thread_name",
                     "pid": core + 1,
-                    "tid": 10 * (core + 1) + engine,
+                    "tid": 10 * (core + 1) + number,
                     "args": {"name": engine.name},
                 }
             )
@@ -73,7 +73,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
             cuts,
             traffic_over_time(simulator, e, cuts) * simulator.hw.clock / cuts[1] / 1e9,
         )
-        for e in (Engine.read, Engine.write)
+        for e in EXTERNAL
     }
     cuts, held = plots.held_over_time(report, simulator)
     for name, (times, values) in {**counters, "L2M bytes": (cuts, sum(held.values()))}.items():
@@ -86,7 +86,9 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
 
 def _previous_on_engine(simulator: Simulator) -> Array:
     units = (
-        np.arange(len(simulator.trace.pc)) // max(1, simulator.trace.length) * len(Engine)
+        np.arange(len(simulator.trace.pc))
+        // max(1, simulator.trace.length)
+        * len(simulator.kind.engines)
         + simulator.timeline.engine
     )
     order = np.argsort(units, kind="stable")

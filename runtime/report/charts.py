@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...isa.table import Engine
 from ...iss.simulator import Simulator
 from ...iss.statistics import covered
 from .model import Report
@@ -55,8 +54,8 @@ def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
         [],
     )
     for core in range(min(simulator.hw.cores, 4)):
-        for engine in (Engine.read, Engine.load, Engine.array, Engine.store, Engine.write):
-            own = core * length + np.flatnonzero(line.engine[:length] == engine)
+        for number, engine in sorted(enumerate(simulator.kind.engines), key=lambda e: e[1].duties):
+            own = core * length + np.flatnonzero(line.engine[:length] == number)
             rows.append(covered(line.start[own], line.end[own], cuts) / np.diff(cuts))
             names.append(
                 f"{f'core {core} ' * (simulator.hw.cores > 1)}{engine.name} {rows[-1].mean():.0%}"

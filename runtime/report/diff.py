@@ -2,7 +2,12 @@
 
 from typing import Any
 
+from ...hwconfigs.config import with_defaults
 from .model import Report
+
+
+def _ratio(a: Any, b: Any) -> float | None:
+    return b / a if a and isinstance(b, int | float) else None
 
 
 def _changes(
@@ -10,7 +15,7 @@ def _changes(
 ) -> list[dict[str, Any]]:
     pairs = ((name, before.get(name), after.get(name)) for name in {**before, **after})
     return [
-        {"name": name, "a": a, "b": b, "ratio": b / a if a and b is not None else None}
+        {"name": name, "a": a, "b": b, "ratio": _ratio(a, b)}
         for name, a, b in pairs
         if keep_equal or a != b
     ]
@@ -26,7 +31,7 @@ def _region_cycles(report: Report) -> dict[str, int]:
 def diff(a: Report, b: Report) -> dict[str, list[dict[str, Any]]]:
     regions = _changes(_region_cycles(a), _region_cycles(b), False)
     return {
-        "hw": _changes(a.hw, b.hw, False),
+        "hw": _changes(with_defaults(a.hw), with_defaults(b.hw), False),
         "figures": _changes(a.figures(), b.figures(), True),
         "breakdown": _changes(a.breakdown.model_dump(), b.breakdown.model_dump(), True),
         "regions": sorted(regions, key=lambda row: -abs((row["b"] or 0) - (row["a"] or 0))),

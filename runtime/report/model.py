@@ -68,7 +68,7 @@ class Report(_Figures):
     format: str = FORMAT
     version: int = VERSION
     model: str
-    hw: dict[str, int]
+    hw: dict[str, Any]  # integers, and a few words
     cycles: int
     latency_ms: float
     batch: int

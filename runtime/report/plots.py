@@ -10,7 +10,7 @@ import numpy as np
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.writing import write_file
 from ...isa.syntax import plain_text
-from ...isa.table import CYCLE_CLASSES, Engine
+from ...isa.table import CYCLE_CLASSES, Duty
 from ...iss.simulator import Simulator
 from ...iss.statistics import traffic_over_time
 from .model import Report
@@ -141,13 +141,13 @@ def draw_memory(axes: Any, report: Report, simulator: Simulator) -> None:
 def draw_bandwidth(axes: Any, report: Report, simulator: Simulator) -> None:
     cuts = np.linspace(0, max(1, report.cycles), _TIME_BINS + 1)
     seconds = cuts[1] / report.hw["clock"]
-    for engine, key, colour in (
-        (Engine.read, "ext_rd_bw", "#0072b2"),
-        (Engine.write, "ext_wr_bw", "#d55e00"),
+    for duty, key, colour in (
+        (Duty.read, "ext_rd_bw", "#0072b2"),
+        (Duty.write, "ext_wr_bw", "#d55e00"),
     ):
-        rates = traffic_over_time(simulator, engine, cuts) / seconds / 1e9
+        rates = traffic_over_time(simulator, duty, cuts) / seconds / 1e9
         axes.stairs(
-            rates, microseconds(report, cuts), color=colour, label=engine.name, fill=True, alpha=0.7
+            rates, microseconds(report, cuts), color=colour, label=duty.name, fill=True, alpha=0.7
         )
         axes.axhline(report.hw[key] / 1e9, color=colour, linestyle="--", linewidth=1, label=key)
     axes.set_xlim(0, microseconds(report, cuts[-1]))

@@ -79,7 +79,7 @@ def summary_rows(report: Report) -> list[Sequence[Any]]:
 
 
 def tables_of(report: Report) -> Iterator[Table]:
-    hw = HWConfig(**report.hw).readable()  # type: ignore[arg-type]
+    hw = HWConfig(**report.hw).readable()
     yield Table("Hardware", HEADLINE_KEYS, [[hw[key] for key in HEADLINE_KEYS]])
     ports = [
         (side, port)

@@ -5,22 +5,10 @@ from typing import Any
 
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
+from ...isa.kinds import kind_of
 from ...isa.program import Program
 from ...iss.simulator import Simulator
 from ..progress import tracked
-
-RESOURCES = (
-    "array_rows",
-    "array_cols",
-    "macs_per_pe",
-    "lrm_size",
-    "l2m_size",
-    "weight_bus_bytes",
-    "flow_bytes",
-    "link_bytes",
-    "ext_rd_bw",
-    "ext_wr_bw",
-)
 
 
 def doubled(
@@ -28,7 +16,8 @@ def doubled(
 ) -> list[dict[str, Any]]:
     """The best first."""
     rows: list[dict[str, Any]] = []
-    for key in tracked(RESOURCES, "doubling", len(RESOURCES)):
+    resources = kind_of(hw).resources
+    for key in tracked(resources, "doubling", len(resources)):
         try:
             larger = hw.replace(**{key: 2 * getattr(hw, key)})
             after = int(Simulator(program_for(larger), larger).timeline.done.max(initial=0))

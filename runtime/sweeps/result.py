@@ -21,7 +21,7 @@ class SweepResult:
     goal: Objective
     rows: list[Row] = field(default_factory=list)
     timed: int = 0
-    best: dict[str, int] | None = None
+    best: dict[str, Any] | None = None
     best_reports: dict[str, Report] = field(default_factory=dict)
     command: str = ""
 

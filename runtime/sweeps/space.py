@@ -7,7 +7,7 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from ...hwconfigs.config import HWConfig, canonical_key, parse_key
+from ...hwconfigs.config import HWConfig, canonical_key, parse_key, words_of
 from ...hwconfigs.errors import NpulabError, suggest
 from ..report.model import FIGURES
 
@@ -51,7 +51,7 @@ def _range(key: str, text: str) -> list[int]:
     return values
 
 
-def values_of(key: str, given: Any) -> list[int]:
+def values_of(key: str, given: Any) -> list[Any]:
     if isinstance(given, str) and (grouped := _THOUSANDS.search(given)):
         raise NpulabError(
             f"--vary {key}={given}: '{grouped[0]}' could be one value or two. Drop the comma "
@@ -63,7 +63,9 @@ def values_of(key: str, given: Any) -> list[int]:
         v
         for item in map(str, items)
         if item.strip()
-        for v in (_range(key, item) if ":" in item else [parse_key(key, item)])
+        for v in (
+            _range(key, item) if ":" in item and not words_of(key) else [parse_key(key, item)]
+        )
     ]
     if not values:
         raise NpulabError(f"--vary {key}: has no values. Write it like --vary {key}=1,2,4.")
@@ -86,7 +88,7 @@ class Space:
                 f"the sweep has {self.size:,} configs, past the limit of {MAX_POINTS:,}. Vary less."
             )
 
-    def points(self, for_speed: bool = False) -> Iterator[dict[str, int]]:
+    def points(self, for_speed: bool = False) -> Iterator[dict[str, Any]]:
         keys = sorted(self.values, key=lambda key: for_speed and key in _CHEAP_TO_VARY)
         return (
             dict(zip(keys, values, strict=True))
@@ -102,10 +104,14 @@ def _figure(name: str, space: Space, where: str) -> str:
     return name
 
 
+def _is_word(figure: str) -> bool:
+    return figure not in FIGURES and bool(words_of(canonical_key(figure)))
+
+
 class Constraint(NamedTuple):
     figure: str
     relation: str
-    bound: float
+    bound: float | str
 
     @staticmethod
     def parse(text: str, space: Space) -> "Constraint":
@@ -116,6 +122,8 @@ class Constraint(NamedTuple):
         if not match:
             raise NpulabError(f"--where {text}: write it like 'fps >= 1000'.")
         figure = _figure(match[1], space, f"--where {text}")
+        if _is_word(figure) and match[2] not in ("=", "=="):
+            raise NpulabError(f"--where {text}: {figure} is a word, so compare it with ==.")
         try:
             return Constraint(
                 figure,
@@ -133,7 +141,8 @@ class Constraint(NamedTuple):
         return bool(_RELATIONS[self.relation](row[self.figure], self.bound))
 
     def __str__(self) -> str:
-        return f"{self.figure} {self.relation} {self.bound:g}"
+        bound = self.bound if isinstance(self.bound, str) else f"{self.bound:g}"
+        return f"{self.figure} {self.relation} {bound}"
 
 
 class Objective(NamedTuple):
@@ -147,6 +156,10 @@ class Objective(NamedTuple):
         if direction not in ("", "min", "max"):
             raise NpulabError(f"'{text}': write a figure, or min:FIGURE or max:FIGURE.")
         figure = _figure(name, space, "--pareto and --best")
+        if _is_word(figure):
+            raise NpulabError(
+                f"--pareto and --best: {figure} is a word, and has no order. Name a number."
+            )
         return Objective(
             figure, -1 if direction == "max" or (not direction and figure in _MORE_IS_BETTER) else 1
         )

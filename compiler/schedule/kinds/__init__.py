@@ -1,0 +1,31 @@
+"""What the scheduler asks of a kind of machine: the tilings worth trying, and their cycles on chip."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from ....hwconfigs.config import words_of
+from ....isa.costs import Count, Machine
+from ...lower.nests import Nest
+from ..estimate import OnChip
+from ..tiling import Tiling
+from . import mesh
+
+
+class Tiler(Protocol):
+    def candidates(self, nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator[Tiling]:
+        """Batches of tilings for a nest whose dims have these sizes, whether or not they fit."""
+
+    def on_chip(self, tiling: Tiling, machine: Machine) -> OnChip: ...
+
+    def effort(self, tiling: Tiling) -> Count:
+        """From 1 up: the traffic in LRM for each result, which breaks ties between tilings."""
+
+    def widest_tile(self, machine: Machine) -> int:
+        """The positions along one axis past which a tile can be laid out in other ways."""
+
+
+TILERS: dict[str, Tiler] = {"mesh": mesh}
+
+
+def tiler_of(machine: Machine) -> Tiler:
+    return TILERS[words_of("kind")[machine.kind]]

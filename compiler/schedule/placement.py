@@ -1,0 +1,149 @@
+"""Gives each cascade its part of L2M, and decides how early its weights are asked for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .cascades import Cascade, choose_in_blocks, external_steps
+from .estimate import staging_bytes
+from .residency import Block, Residency, gaps, lowest_fit
+from .streams import Stream, streams_of, widened
+from .tiling import Tiling
+
+# Cascades. It keeps placing linear in the model's length; a read queue is full long before.
+LOOK_BACK = 32
+
+
+class Staging(NamedTuple):
+    offset: int
+    size: int
+    copies: int
+
+
+class Member(NamedTuple):
+    """A nest of a cascade. Offsets are from the cascade's address."""
+
+    tiling: Tiling
+    streams: list[tuple[Stream, int]]
+    staging: dict[int, Staging]
+
+    @property
+    def has_staged_inputs(self) -> bool:
+        return any(step != self.tiling.nest.store for step in self.staging)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    cascade: Cascade
+    members: list[Member]
+    address: int
+    size: int
+    prefetch_at: int  # the cascade before which its first weights are asked for
+    after: int  # the last cascade that used its L2M, or -1
+    cycles: float  # as estimated
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for member in self.members for stream, _ in member.streams]
+
+    @property
+    def reads_while_running(self) -> bool:
+        inputs = any(member.has_staged_inputs for member in self.members)
+        return inputs or not all(stream.is_whole for stream in self.streams)
+
+
+class _Placer:
+    """Places the cascades in order. The next one's number is `len(self.placed)`."""
+
+    def __init__(self, residency: Residency, prefetch: bool) -> None:
+        self.residency, self.prefetch = residency, prefetch
+        self.placed: list[Placed] = []
+        self.taken = [list(blocks) for blocks in residency.taken]
+
+    def member(self, cascade: Cascade, tiling: Tiling, offset: int) -> tuple[Member, int]:
+        """A nest's buffers from `offset` on, and the offset after them."""
+        nest, member = tiling.nest, Member(tiling, [], {})
+        for step in external_steps(nest, self.residency.held):
+            if nest.accesses[step].view.buffer not in cascade.inner:
+                size, copies = map(int, staging_bytes(tiling, step, cascade.in_blocks))
+                member.staging[step] = Staging(offset, size, copies)
+                offset += size * copies
+        streams = streams_of(tiling, cascade.in_blocks)
+        if not cascade.in_blocks:
+            used = offset + sum(stream.l2m_bytes for stream in streams)
+            spare = self.residency.budget(len(self.placed)) - used
+            starts_early = bool(
+                self.prefetch and self.placed and not self.placed[-1].reads_while_running
+            )
+            streams = widened(streams, spare, member.has_staged_inputs, starts_early)
+        for stream in streams:
+            member.streams.append((stream, offset))
+            offset += stream.l2m_bytes
+        return member, offset
+
+    @property
+    def last_prefetch(self) -> int:
+        return self.placed[-1].prefetch_at if self.placed else 0
+
+    def earliest_prefetch(self, members: list[Member]) -> int:
+        """The read engine works in order. So a prefetch passes no other read, and must not fill the queue."""
+        start = len(self.placed)
+        earliest = max(start - LOOK_BACK, self.last_prefetch) if self.prefetch else start
+        queued = sum(stream.pieces for member in members for stream, _ in member.streams)
+        while start > earliest:
+            passed = self.placed[start - 1]
+            queued += sum(stream.pieces for stream in passed.streams)
+            if passed.reads_while_running or queued > self.residency.search.machine.queue_depth:
+                break
+            start -= 1
+        return start
+
+    def longest_free(self, size: int, wanted_from: int) -> tuple[int, int]:
+        """An address for `size` bytes, and the cascade from which they are free, back to `wanted_from`."""
+        address, free_from, blocks = 0, len(self.placed), list[Block]()
+        for number in range(len(self.placed), max(wanted_from, 0) - 1, -1):
+            blocks += self.taken[number]
+            found = lowest_fit(gaps(blocks, self.residency.size), size) if size else 0
+            if found is None:
+                break
+            address, free_from = found, number
+        return address, free_from
+
+    def last_user(self, block: Block, free_from: int) -> int:
+        """The cascade that must end before `block` is written. Past the look-back, any stands for it."""
+        if not self.prefetch:
+            return len(self.placed) - 1
+        oldest = max(len(self.placed) - 2 * LOOK_BACK, -1)
+        for number in range(free_from - 1, oldest, -1):
+            if any(first < block[1] and block[0] < end for first, end in self.taken[number]):
+                return number
+        return oldest
+
+    def place_next(self) -> None:
+        number, residency = len(self.placed), self.residency
+        cascade, budget = residency.cascades[number], residency.budget(number)
+        if cascade.in_blocks:
+            choices = choose_in_blocks(cascade, residency.search, residency.held, budget) or []
+        else:
+            choices = [residency.frontier(number).best(cascade.nests[0], budget)]
+        members, size = [], cascade.inner_bytes
+        for choice in choices:
+            member, size = self.member(cascade, choice.tiling, size)
+            members.append(member)
+        assert size <= budget, "the estimate covers all that a cascade holds"
+
+        start = self.earliest_prefetch(members)
+        # The cascade before `start` may still be running when the prefetch is issued.
+        address, free_from = self.longest_free(size, start - 1)
+        after = self.last_user((address, address + size), free_from)
+        start = max(start, free_from if size else self.last_prefetch)
+        for blocks in self.taken[start : number + 1] if size else ():
+            blocks.append((address, address + size))
+        cycles = cascade.total(residency.search, [choice.estimate.cycles for choice in choices])
+        self.placed.append(Placed(cascade, members, address, size, start, after, cycles))
+
+
+def place(residency: Residency, prefetch: bool) -> list[Placed]:
+    placer = _Placer(residency, prefetch)
+    for _ in residency.cascades:
+        placer.place_next()
+    return placer.placed
