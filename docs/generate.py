@@ -2,9 +2,12 @@
 
 import inspect
 import re
+import runpy
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from npulab.compiler.graph.passes import PASSES
 from npulab.compiler.graph.qoperator import QOPERATORS
@@ -12,6 +15,8 @@ from npulab.compiler.lower.driver import OPERATORS
 from npulab.hwconfigs.config import HWConfig, preset_names, unit_of
 from npulab.isa.kinds import MESH
 from npulab.isa.table import REQUIRED, TABLE, Operand
+from npulab.runtime import Job
+from npulab.runtime.debug.dumps import dump_irs
 from npulab.runtime.models import zoo
 
 DOCS = Path(__file__).parent
@@ -93,8 +98,21 @@ def models() -> str:
     )
 
 
+@cache
+def _small_conv() -> dict[str, str]:
+    model = runpy.run_path(str(DOCS.parent / "examples/small_conv.py"))["small_conv"]()
+    with TemporaryDirectory() as folder:
+        dump_irs(Job(model, HWConfig("qc-n", array_rows=4)), Path(folder))
+        return {path.stem[2:]: path.read_text() for path in Path(folder).iterdir()}
+
+
+def ir(name: str) -> str:
+    return f"```text\n{_small_conv()[name]}```\n"
+
+
 def regenerated(text: str) -> str:
     parts = {part.__name__: part for part in (instructions, hardware, operators, passes, models)}
+    parts |= {f"{name}_ir": partial(ir, name) for name in _small_conv()}
     return re.sub(
         r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
         lambda m: m[1] + parts[m[2]]() + m[3],

@@ -2,7 +2,7 @@
 
 from ..isa import costs
 from ..isa.costs import Machine
-from ..isa.table import OPCODES, Family, Space
+from ..isa.table import OPCODES, Duty, Family, Space
 from ..isa.types import Array
 from . import kinds
 from .jit import inner
@@ -38,10 +38,17 @@ def is_indexed(ins: Record) -> bool:
 
 
 @inner
+def looks_up(ins: Record, in_source: bool) -> bool:
+    """Whether the index picks rows of the source, or of the target. It picks the external side's."""
+    return is_indexed(ins) and in_source == (ins.duty == Duty.read)
+
+
+@inner
 def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
     """The part of a DMA's box that lies inside both views, on one axis."""
-    limit = ins.tensor.shape[axis]
-    rows = ins.index.shape[0] if is_indexed(ins) and axis == 0 else ins.source.shape[axis]
+    limit, rows = ins.tensor.shape[axis], ins.source.shape[axis]
+    if axis == 0 and is_indexed(ins):
+        limit, rows = ins.index.shape[0], limit if looks_up(ins, True) else rows
     at = ins.element.at[axis]
     return max(at, 0), min(at + ins.box[axis], limit, rows)
 
@@ -95,7 +102,7 @@ def _check_dma(ins: Record, machine: Machine, reach: Array) -> Fault:
     if elements:
         for number, view in enumerate((ins.tensor, ins.source, ins.index, ins.shadow)):
             if view.rank:
-                _touch_box(reach, ins, view, number == 1 and is_indexed(ins))
+                _touch_box(reach, ins, view, number != 2 and looks_up(ins, number == 1))
     return Fault.NONE
 
 

@@ -15,7 +15,7 @@ from ..isa import costs
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
-from .footprint import box_elements, clipped_box, is_indexed, lengths
+from .footprint import box_elements, clipped_box, lengths, looks_up
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
 from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
@@ -228,7 +228,7 @@ def inspect(
                         number,
                         ins,
                         view,
-                        which == 0 and is_indexed(ins),
+                        which != 1 and looks_up(ins, which == 0),
                         which == 2,
                     )
         elif ins.family != Family.DMA and ins.family != Family.SYNC:

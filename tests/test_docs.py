@@ -1,15 +1,20 @@
 """The docs are current, and their examples run."""
 
+import json
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+from support.graphs import Net
 
+from npulab.compiler.graph.load import from_onnx
 from npulab.runtime import Job
 
 ROOT = Path(__file__).parents[1]
@@ -53,29 +58,36 @@ def test_the_notebook(tmp_path):
     assert "array_rows" in notebook.cells[-1].outputs[-1]["data"]["text/plain"]
 
 
-def test_adding_an_instruction_and_the_portable_kernels(tmp_path):
+def recipes(title):
+    """The edits under a heading of CONTRIBUTING.md: a file, the text that it has, and the text that it gets."""
+    section = (ROOT / "CONTRIBUTING.md").read_text().split(f"## {title}\n")[1].split("\n## ")[0]
+    for name, hunk in re.findall(r"(?m)^--- (.*)\n((?:(?!--- )[ +-].*\n)+)", section):
+        lines = hunk.splitlines()
+        yield name, *("\n".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+
+
+@pytest.mark.parametrize(
+    ("title", "most"), [("An operator", 2), ("A hardware key", 2), ("An instruction", 4)]
+)
+def test_a_contribution_touches_few_files(title, most):
+    assert 0 < len({name for name, *_ in recipes(title) if not name.startswith("tests/")}) <= most
+
+
+def test_the_recipes_for_contributors_and_the_portable_kernels(tmp_path):
     """Each needs a build of its own, so they share one. The portable products take VNNI's path."""
     for folder in ("compiler", "hwconfigs", "isa", "iss", "runtime", "tests"):
         shutil.copytree(ROOT / folder, tmp_path / "npulab" / folder)
     (tmp_path / "npulab/__init__.py").touch()
-    for name, anchor, added in re.findall(
-        r"--- (.*)\n (.*\n)((?:\+.*\n)+)", block("debugging.md", "diff")
-    ):
-        path = tmp_path / "npulab" / name
-        assert path.read_text().count(anchor) == 1
-        path.write_text(path.read_text().replace(anchor, anchor + re.sub(r"(?m)^\+", "", added)))
+    for title in ("An operator", "A hardware key", "An instruction", "A kind of machine"):
+        for name, old, new in recipes(title):
+            path = tmp_path / "npulab" / name
+            assert path.read_text().count(old) == 1, old
+            path.write_text(path.read_text().replace(old, new))
     tests = tmp_path / "npulab/tests"
+    chosen = [tests / "iss/test_kernels.py", tests / "support/contributed.py"]
     done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "--noconftest",
-            "-k",
-            "xor or test_products",
-            tests / "iss/test_kernels.py",
-        ],
+        [sys.executable, "-m", "pytest", "-q", "--noconftest", "--import-mode=importlib"]
+        + ["-k", "xor or test_products or contributed", *chosen],
         env={
             **os.environ,
             "NPULAB_KERNEL": "portable",
@@ -85,4 +97,60 @@ def test_adding_an_instruction_and_the_portable_kernels(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "192 passed" in done.stdout, done.stdout[-2000:]
+    assert done.returncode == 0 and "196 passed" in done.stdout, done.stdout[-4000:]
+
+
+def commands(page):
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs" / page).read_text())
+    return [shlex.split(line) for text in blocks for line in text.splitlines()]
+
+
+def test_the_tutorial(npulab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my.yaml").write_text(block("tutorial.md", "yaml"))
+    for _, *arguments in commands("tutorial.md"):
+        status, _, error = npulab(*arguments)
+        assert status == 0, (arguments, error)
+    found = json.loads(Path("out/sweep/sweep.json").read_text())
+    assert len(found["rows"]) == 9 > sum(row["meets_constraints"] for row in found["rows"]) > 0
+    assert (
+        Path("out/first/statistics.png").exists()
+        and "PASSED" in Path("out/report.html").read_text()
+    )
+
+
+def test_the_commands_of_one_conv_write_what_the_page_shows(npulab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, script), (_, *arguments) = commands("one-conv.md")
+    runpy.run_path(str(ROOT / script), run_name="__main__")
+    assert npulab(*arguments)[0] == 0
+    page, dumps = (ROOT / "docs/one-conv.md").read_text(), list(Path("ir").iterdir())
+    assert len(dumps) == 5 and all(dump.read_text() in page for dump in dumps)
+
+
+def test_the_readme_shows_what_the_demo_prints(npulab):
+    printed = " ".join(npulab("run", "zoo:resnet18", "--validate")[1].split())
+    for line in block("../README.md", "text").splitlines():
+        assert " ".join(line.removesuffix("...").split()) in printed
+
+
+def test_the_pass_of_ones_own(tmp_path):
+    defined = {}
+    exec(block("quantization.md", "python"), defined)
+    net = Net()
+    x = net.node("LeakyRelu", net.node("LeakyRelu", net.input("x", 2, 3), alpha=0.02), alpha=0.3)
+    text = str(defined["harden_relus"](from_onnx(net.model(x), "net")))
+    assert "float32[2,3] = Relu(x)" in text and "alpha=0.3)" in text and "alpha=0.02" not in text
+
+
+def test_every_link_leads_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for file, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if heading:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                assert heading in (title.replace(" ", "-") for title in titles), (
+                    page.name,
+                    heading,
+                )

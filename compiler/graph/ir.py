@@ -20,6 +20,8 @@ _IR_VERSION = 10  # the oldest that has int4, and one that every supported ONNX 
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One operator. Tensors go by name, and `attributes` hold Python values and NumPy arrays."""
+
     op: str
     name: str
     inputs: tuple[str, ...]  # an absent optional input is ""
@@ -59,6 +61,8 @@ class Port:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """A model. It is never changed: a pass returns `graph.rewritten(nodes, new_constants)`."""
+
     name: str  # what error messages call it
     nodes: tuple[Node, ...]  # in an order in which they can run
     constants: Mapping[str, Array]
@@ -138,14 +142,9 @@ class Graph:
         return replace(self, nodes=kept, constants={k: v for k, v in merged.items() if k in used})
 
     def __str__(self) -> str:
-        lines = [
-            f"input {port.name}: {port.dtype} {list(port.shape or ())}" for port in self.inputs
-        ]
-        lines += [
-            f"{', '.join(n.outputs)} = {n.op}({', '.join(n.inputs)})  # {n.name}"
-            for n in self.nodes
-        ]
-        return "\n".join([*lines, f"return {', '.join(self.output_names)}", ""])
+        from .printing import graph_text, inferred_ports
+
+        return graph_text(self, inferred_ports(self))
 
 
 def is_float(dtype: np.dtype[Any] | None) -> bool:
@@ -157,7 +156,7 @@ def distinct(array: Array) -> Array:
     return np.asarray(array[tuple(slice(None) if stride else slice(1) for stride in array.strides)])
 
 
-def _value_info(port: Port) -> onnx.ValueInfoProto:
+def value_info(port: Port) -> onnx.ValueInfoProto:
     if port.dtype is None:
         return onnx.ValueInfoProto(name=port.name)
     return helper.make_tensor_value_info(
@@ -186,8 +185,8 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
         helper.make_graph(
             [_node_proto(node, taken) for node in graph.nodes],
             "npulab",
-            [_value_info(port) for port in graph.inputs],
-            [_value_info(port) for port in graph.outputs],
+            [value_info(port) for port in graph.inputs],
+            [value_info(port) for port in graph.outputs],
         ),
         opset_imports=[helper.make_opsetid(d, graph.opsets.get(d, 1)) for d in sorted(domains)],
         ir_version=_IR_VERSION,

@@ -300,6 +300,18 @@ def lower(graph: Graph, model: Graph, ranges: RangeBook, masks: Masks, fusion: b
     )
     claimed = {nest for region in memory.regions for nest in region.nests}
     nests = tuple(nest for nest in memory.nests if nest in claimed)
+    tensors = tuple(
+        Port(
+            name, operand.dtype if isinstance(operand, Value | np.ndarray) else FLOAT, operand.shape
+        )
+        for name, operand in {**context.operands, **context.masked}.items()
+    )
     return Lowered(
-        graph.name, nests, tuple(memory.regions), inputs, tuple(outputs), tuple(fixed_point)
+        graph.name,
+        nests,
+        tuple(memory.regions),
+        inputs,
+        tuple(outputs),
+        tuple(fixed_point),
+        tensors,
     )

@@ -1,4 +1,4 @@
-"""Turns one lazy term into one loop nest, whose inner values never leave the array."""
+"""Turns one lazy term into one loop nest, whose inner values never go to memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -10,6 +10,7 @@ import numpy as np
 from ...isa.program import FixedPoint
 from ...isa.table import TABLE, Duty, Family
 from ...isa.types import Array, Type
+from ..graph.ir import Port
 from .terms import Dim, Role, Weights
 from .views import Access, Buffer, View
 
@@ -110,27 +111,6 @@ class Nest:
     def tables(self) -> dict[int, Array]:
         return {n: step.table for n, step in enumerate(self.steps) if step.table is not None}
 
-    def __str__(self) -> str:
-        lines = [" ".join(f"d{n}:{d.role.value}={d.size}" for n, d in enumerate(self.dims))]
-        for number, step in enumerate(self.steps):
-            words = [
-                f"%{s.step}"
-                if isinstance(s, Result)
-                else "per-channel"
-                if isinstance(s, PerChannel)
-                else str(s)
-                for s in step.sources
-            ]
-            if step.access:
-                index = (
-                    "+".join([*(f"{s}*d{d}" for d, s in i.steps), str(i.offset)])
-                    for i in step.access.index
-                )
-                words.append(f"{step.access.view.buffer.name}[{', '.join(index)}]")
-            words += [f"{key}={value}" for key, value in step.operands.items()]
-            lines.append(f"  %{number}: {step.type.name} = {step.op} {' '.join(words)}")
-        return "\n".join(lines)
-
 
 @dataclass(frozen=True)
 class Stored:
@@ -162,15 +142,8 @@ class Lowered:
     inputs: tuple[Stored, ...]
     outputs: tuple[Stored, ...]
     fixed_point: tuple[FixedPoint, ...]
+    tensors: tuple[Port, ...]  # the type and shape of each tensor of the graph, for printing it
 
     @cached_property
     def region_of(self) -> dict[Nest, int]:
         return {nest: n for n, region in enumerate(self.regions) for nest in region.nests}
-
-    def __str__(self) -> str:
-        return "".join(
-            f"region {region.name}: {', '.join(region.ops)}\n"
-            + "".join(f"{n}\n" for n in region.nests)
-            + "\n"
-            for region in self.regions
-        )

@@ -6,6 +6,8 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from ...compiler.graph.printing import graph_text, inferred_ports
+from ...compiler.lower.printing import lowered_text
 from ...compiler.schedule.plan import schedule
 from ...hwconfigs.guard import Content
 from ...hwconfigs.writing import replacing
@@ -17,15 +19,16 @@ if TYPE_CHECKING:
 
 def dump_irs(job: "Job", folder: Path) -> None:
     prepared, options = job.lowered()
+    ports = {port.name: port for port in prepared.lowered.tensors}
     forms = {
-        "1-model": prepared.model,
-        "2-canonical": prepared.canonical,
-        "3-lowered": prepared.lowered,
-        "4-plan": schedule(prepared.lowered, job.hw, options),
+        "1-model": graph_text(prepared.model, inferred_ports(prepared.model, ports)),
+        "2-canonical": graph_text(prepared.canonical, ports),
+        "3-lowered": lowered_text(prepared.lowered),
+        "4-plan": str(schedule(prepared.lowered, job.hw, options)),
     }
     with replacing() as drafts:
         for name, form in forms.items():
-            drafts.write(folder / f"{name}.txt", str(form))
+            drafts.write(folder / f"{name}.txt", form)
         drafts.write(folder / "5-program.s", job.program.text)
 
 

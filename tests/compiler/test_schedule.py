@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.estimates import MACHINES, estimated_and_timed
 from support.graphs import Net, assert_valid, quantized
 
 from npulab.compiler.graph.ir import to_onnx
@@ -117,3 +118,18 @@ def test_a_memory_too_small_names_a_size_that_works(model, key):
 def test_spare_l2m_does_not_leave_the_channel_idle_between_streamed_layers():
     model = "zoo:llama:layers=1,width=4096,heads=32,hidden=11008,vocabulary=4000,shapes_only=1"
     assert Job(model, HWConfig(ext_rd_bw="64GBps")).report.ext_read_gbps > 64 / 1.06
+
+
+@pytest.mark.parametrize(
+    "name", ["resnet18", "mobilenet_v2", "yolo", "vit:layers=1", "llama:layers=1"]
+)
+def test_estimates_stay_near_the_cycles_of_the_iss(name):
+    # An estimate is made before prefetches are placed, so it is held to a run without them.
+    job = Job(f"zoo:{name}", options=ScheduleOptions(prefetch=False))
+    for job.hw in MACHINES:
+        regions = estimated_and_timed(job)
+        for region, estimate, cycles in regions:
+            assert cycles / 2 - 500 <= estimate <= 2 * cycles + 500, region
+        estimates, timed = np.array([region[1:] for region in regions]).T
+        assert timed.sum() == job.report.cycles
+        assert abs(estimates - timed).sum() <= 0.15 * timed.sum()

@@ -139,3 +139,13 @@ def test_a_hazard_exits_with_status_3(npulab, folder):
     )
     status, _, err = npulab("run", folder, "--check")
     assert status == 3 and "store engine, node '" in err
+
+
+def test_the_dumps_of_a_decoder_give_every_shape_and_format(npulab, tmp_path):
+    model = "zoo:llama:layers=1,width=32,heads=2,hidden=64,vocabulary=20,bits=4"
+    assert npulab("compile", model, "--out", tmp_path / "p", "--dump-ir", tmp_path)[0] == 0
+    nodes = [n for n in (tmp_path / "2-canonical.txt").read_text().splitlines() if "  # " in n]
+    assert len(nodes) > 50 and all(re.match(r"\S+: \w+\[[\d,]*\]", node) for node in nodes)
+    lowered = (tmp_path / "3-lowered.txt").read_text()
+    for part in ("weights:i4[64,32] block=", "float32[1,1,20] as FixedPoint32<", "table:", "rows="):
+        assert part in lowered

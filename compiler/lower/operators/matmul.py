@@ -106,7 +106,7 @@ def _with_dynamic_zero(site: Site) -> Value:
 
 @lowers("MatMulNBits")
 def block_matmul(site: Site) -> Value:
-    """4 or 8 bits, in blocks. The weights stay packed in memory and on the bus."""
+    """4 or 8 bits, in blocks. The weights stay packed until they are multiplied."""
     depth, columns, block, bits = (site.attribute(key) for key in ("K", "N", "block_size", "bits"))
     bits = bits or 4
     site.require(
