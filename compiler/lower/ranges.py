@@ -57,10 +57,14 @@ def ranges_text(ranges: Ranges) -> str:
 
 
 def finite_range(array: Array) -> tuple[float, float]:
-    low, high = float(array.min(initial=0)), float(array.max(initial=0))
-    return (
-        (low, high) if isfinite(low) and isfinite(high) else finite_range(array[np.isfinite(array)])
-    )
+    if (
+        array.dtype.kind not in "biu" and array.dtype.itemsize < 4
+    ):  # one of the small float types has no zero
+        array = array.astype(np.float32)
+    if not (isfinite(low := array.min(initial=0)) and isfinite(high := array.max(initial=0))):
+        finite = array[np.isfinite(array)]
+        low, high = finite.min(initial=0), finite.max(initial=0)
+    return float(low), float(high)
 
 
 def _largest(array: Array, below: float = inf) -> float:

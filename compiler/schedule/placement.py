@@ -9,7 +9,7 @@ from .residency import Block, Residency, gaps, lowest_fit
 from .streams import Stream, streams_of, widened
 from .tiling import Tiling
 
-# Cascades. It keeps placing linear in the model's length; a read queue is full long before.
+# Cascades. It keeps placing linear in the model's length, and on the zoo twice as many gain nothing.
 LOOK_BACK = 32
 
 

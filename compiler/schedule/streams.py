@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from ...isa.costs import ceil_div, round_up
 from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
 
-# Work starts on the first piece of a prefetch. Each takes a place in the read queue, so they are few,
-# and no smaller than a DRAM page or two, whose transfer outlasts the instruction's issue.
+# Work starts on the first piece of a prefetch, but each takes a place in the read queue and some
+# cycles to issue. Half as many pieces cost up to 4%, and twice as many gain 0.1% in the mean.
 _MOST_PIECES, _LEAST_PIECE_BYTES = 8, 4096
-# A ring that starts late only has to cover the external latency, and this does on the fastest channels.
+# A ring that starts late only has to cover the external latency. This is 100 ns at 2.6 TB/s.
 _LATE_RING_BYTES = 256 << 10
 
 

@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from support.float_graphs import LOWEST, Sketch, error_of, masked_places, plain_outputs
 
+from npulab.compiler.lower.ranges import finite_range
 from npulab.runtime import Job
 
 MICROSOFT = "com.microsoft"
@@ -242,3 +243,10 @@ def test_a_sparse_initializer(places):
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [3, 2]))
     job = Job(model, quantize=False)
     assert job.validate(s.inputs).passed and job.outputs[y].tolist() == [[0, 2], [0, 0], [3, 0]]
+
+
+def test_the_range_of_a_type_without_a_zero():
+    powers = np.array([0.5, 4, np.nan]).astype(
+        helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E8M0)
+    )
+    assert finite_range(powers) == (0, 4)
