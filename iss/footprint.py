@@ -46,11 +46,12 @@ def looks_up(ins: Record, in_source: bool) -> bool:
 @inner
 def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
     """The part of a DMA's box that lies inside both views, on one axis."""
-    limit, rows = ins.tensor.shape[axis], ins.source.shape[axis]
-    if axis == 0 and is_indexed(ins):
-        limit, rows = ins.index.shape[0], limit if looks_up(ins, True) else rows
+    extent = min(ins.tensor.shape[axis], ins.source.shape[axis])
+    if axis == 0 and is_indexed(ins):  # the index stands in for the side whose rows it picks
+        direct = ins.tensor.shape[0] if looks_up(ins, True) else ins.source.shape[0]
+        extent = min(ins.index.shape[0], direct)
     at = ins.element.at[axis]
-    return max(at, 0), min(at + ins.box[axis], limit, rows)
+    return max(at, 0), min(at + ins.box[axis], extent)
 
 
 @inner

@@ -99,16 +99,20 @@ def fix_shapes(
     return graph
 
 
-def _check_sizes(graph: Graph) -> None:
-    """Refuses an outsized tensor before ONNX Runtime is asked to compute it."""
+def without_weights(graph: Graph) -> Graph:
+    """The graph with its large constants as inputs, so that shape inference does not copy them."""
     large = {name: array for name, array in graph.constants.items() if array.size > _SHAPE_VALUES}
-    light = replace(
+    return replace(
         graph,
         constants={name: array for name, array in graph.constants.items() if name not in large},
         inputs=(*graph.inputs, *(Port(name, a.dtype, a.shape) for name, a in large.items())),
     )
+
+
+def _check_sizes(graph: Graph) -> None:
+    """Refuses an outsized tensor before ONNX Runtime is asked to compute it."""
     try:
-        inferred = onnx.shape_inference.infer_shapes(to_onnx(light)).graph
+        inferred = onnx.shape_inference.infer_shapes(to_onnx(without_weights(graph))).graph
     except Exception:  # a malformed model: loading it for real gives the better message
         return
     for port in map(port_of, (*inferred.value_info, *inferred.output)):

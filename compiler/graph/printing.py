@@ -10,20 +10,14 @@ import onnx
 
 from .ir import Graph, Node, Port, to_onnx, value_info
 from .load import port_of
+from .ports import without_weights
 
 _SHOWN_VALUES = 8  # a constant with more is given by its type and shape alone
-_SHAPE_VALUES = 64  # one with more sets no shape, so inference need not copy it
 
 
 def inferred_ports(graph: Graph, known: Mapping[str, Port] | None = None) -> dict[str, Port]:
     """Each tensor's type and shape where ONNX can infer them. `known` ones bridge operators that it lacks."""
-    large = {name: array for name, array in graph.constants.items() if array.size > _SHAPE_VALUES}
-    light = replace(
-        graph,
-        constants={name: array for name, array in graph.constants.items() if name not in large},
-        inputs=(*graph.inputs, *(Port(name, a.dtype, a.shape) for name, a in large.items())),
-    )
-    model = to_onnx(replace(light, outputs=()))
+    model = to_onnx(replace(without_weights(graph), outputs=()))
     model.graph.value_info.extend(
         value_info(p) for name, p in (known or {}).items() if name in graph.producers
     )

@@ -57,9 +57,8 @@ def ranges_text(ranges: Ranges) -> str:
 
 
 def finite_range(array: Array) -> tuple[float, float]:
-    if (
-        array.dtype.kind not in "biu" and array.dtype.itemsize < 4
-    ):  # one of the small float types has no zero
+    is_small_float = array.dtype.kind not in "biu" and array.dtype.itemsize < 4
+    if is_small_float:  # one of those types has no zero
         array = array.astype(np.float32)
     if not (isfinite(low := array.min(initial=0)) and isfinite(high := array.max(initial=0))):
         finite = array[np.isfinite(array)]

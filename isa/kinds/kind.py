@@ -1,6 +1,6 @@
 """What every kind of machine states about itself."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..costs import Machine
@@ -28,6 +28,3 @@ class Kind(NamedTuple):
 
     def engine_for(self, duty: Duty) -> int:
         return next(number for number, engine in enumerate(self.engines) if duty in engine.duties)
-
-    def engines_for(self, duties: Collection[Duty]) -> list[int]:
-        return sorted({self.engine_for(duty) for duty in duties})

@@ -59,10 +59,18 @@ class Bounds:
         """Where `actual` is wrong. Where the model gives NaN, no value is."""
         if not is_float(self.low):
             return (actual < self.low) | (actual > self.high)
+        dtype = actual.dtype
         actual, low, high = (side.astype(np.float64) for side in (actual, self.low, self.high))
         # A masked place sets no tolerance for the others, and has its own.
         below, above = (
             np.where(self.masked, ISLAND * np.nan_to_num(abs(end), posinf=0), self.atol)
             for end in (low, high)
         )
-        return ~np.isnan(low) & ~((low - below <= actual) & (actual <= high + above))
+        least, greatest = low - below, high + above
+        if dtype.name in NARROW_FLOATS:  # the reference computes in float32, which overflows later
+            with np.errstate(over="ignore"):
+                least, greatest = (
+                    np.where(np.isinf(narrow := end.astype(dtype).astype(np.float64)), narrow, end)
+                    for end in (least, greatest)
+                )
+        return ~np.isnan(low) & ~((least <= actual) & (actual <= greatest))

@@ -28,9 +28,10 @@ UNDEFINED = "FLOAT(16)?_to_U?INT4"  # they cast floats that are out of range
 def test_onnx_node_tests_pass_or_are_refused_and_the_docs_have_the_count():
     outcomes = {case.name: outcome(case) for cases in node_cases().values() for case in cases}
     is_older = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
-    excused = f"{UNDEFINED}|{CORRECTED_BY_1_24}" if is_older else UNDEFINED
     wrong = {name for name, result in outcomes.items() if result == "wrong"}
-    assert {name for name in wrong if not re.search(excused, name)} <= KNOWN_DIFFERENCES
+    if is_older:
+        wrong = {name for name in wrong if not re.search(f"{UNDEFINED}|{CORRECTED_BY_1_24}", name)}
+    assert wrong <= KNOWN_DIFFERENCES
     page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
     if f"onnx {onnx.__version__}" in page:
         assert f"{list(outcomes.values()).count('passed')} of {len(outcomes)}" in page

@@ -17,6 +17,7 @@ from support.graphs import Net
 from npulab.runtime import HWConfig, Job, QuantConfig, quantize
 from npulab.runtime.data.metrics import ordinary_largest
 from npulab.runtime.models import onnx_files
+from npulab.runtime.validation.tolerances import Bounds
 
 
 @pytest.mark.parametrize(("quantized", "count"), [(False, 250), (True, 50)])
@@ -220,3 +221,9 @@ def test_a_dynamic_zero_point_may_lie_on_a_tie():
     )
     job = Job(s.model("q", "s", "z"))
     assert job.validate(s.inputs).passed and job.outputs["z"] in (127, 128)
+
+
+def test_a_float16_output_may_overflow_only_where_the_true_value_does():
+    bounds = Bounds(np.array([65535, -70000, 65000, 65535], np.float32), 2.0**-10)
+    actual = np.array([np.inf, -np.inf, np.inf, -np.inf], np.float16)
+    assert bounds.exclude(actual).tolist() == [False, False, True, True]
