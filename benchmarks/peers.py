@@ -41,6 +41,8 @@ scalesim(
 ).run_scale(top_path="out")
 print(time.perf_counter() - started)
 """
+# It takes one-element arrays for scalars, which NumPy 2.4 refuses.
+SCALESIM_NEEDS = ("scalesim==3.0.0", "numpy<2")
 SCALESIM_CONFIG = """
 [general]
 run_name = resnet18
@@ -128,12 +130,7 @@ def main():
     }
     peers = {
         "ZigZag 3.10.0": (python_with("zigzag", "zigzag-dse==3.10.0"), ZIGZAG, {}),
-        # It takes one-element arrays for scalars, which NumPy 2.4 refuses.
-        "SCALE-Sim 3.0.0": (
-            python_with("scalesim", "scalesim==3.0.0", "numpy<2"),
-            SCALESIM,
-            tables,
-        ),
+        "SCALE-Sim 3.0.0": (python_with("scalesim", *SCALESIM_NEEDS), SCALESIM, tables),
     }
     speed.main(arguments.resnet18, "zoo:resnet50", "zoo:mobilenet_v2", "zoo:vit")
     ours = speed.design_point(Job(arguments.resnet18).lowered()[0])

@@ -1,6 +1,6 @@
 """Host time and memory, on one thread, beside ONNX Runtime on the same quantized model.
 
-Usage: python benchmarks/speed.py [MODEL...] | jit | scaling | 7b | dataset [MODEL] | commands [MODEL]
+Usage: python benchmarks/speed.py [MODEL...] | kinds [MODEL...] | jit | scaling | 7b | dataset [MODEL] | commands [MODEL]
 """
 
 import os
@@ -41,12 +41,29 @@ def alone(*arguments, **environment):
     )
 
 
-def design_point(prepared):
+def design_point(prepared, base="qc-u"):
     """A new array size is the worst case: it leaves the scheduler nothing to reuse."""
+    rows = HWConfig(base).array_rows
     return median(
         seconds(lambda hw=hw: report_of(Simulator(compile_for(prepared, hw), hw)))
-        for hw in (HWConfig(array_rows=rows) for rows in range(31, 24, -1))
+        for hw in (HWConfig(base, array_rows=rows - fewer) for fewer in range(1, 8))
     )
+
+
+def kinds(*models):
+    """Each matrix preset's time over that of the mesh preset with the nearest MACs and memory."""
+    pairs = {"tpu-v6e": "qc-u", "nvdla-2048": "qc-n", "gemmini": "qc-n", "micro-256": "qb1"}
+    for model in models or ("zoo:resnet18", "zoo:resnet50", "zoo:mobilenet_v2", "zoo:vit"):
+        for pair in pairs.items():
+            jobs = [Job(model, name) for name in pair]
+            runs = [[seconds(job.run) for job in jobs] for _ in range(8)][1:]
+            ours, mesh = map(median, zip(*runs, strict=True))
+            point, mesh_point = (design_point(Job(model).lowered()[0], name) for name in pair)
+            print(
+                f"{model} on {pair[0]} over {pair[1]}: simulation {ours / mesh:.2f}x ({1000 * ours:.0f} ms), "
+                f"design point {point / mesh_point:.2f}x ({point:.2f} s)",
+                flush=True,
+            )
 
 
 def dataset(model="zoo:resnet18"):
@@ -114,7 +131,7 @@ def main(what="zoo:resnet18", *rest):
     elif what == "scaling":
         for size in (("6", "160"), ("6", "506"), ("60", "160")):
             alone("chain", *size)
-    elif what in ("chain", "dataset", "commands"):
+    elif what in ("chain", "dataset", "commands", "kinds"):
         globals()[what](*rest)
     elif what == "7b":
         print(

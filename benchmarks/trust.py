@@ -22,8 +22,9 @@ SMALL_DECODER = "zoo:llama:layers=1,width=32,heads=2,hidden=32,vocabulary=20,pos
 
 def ticks(count=1000):
     for seed in range(count):
-        programs.check_random_program(seed)
-    print(f"the two timing models agree on {count} programs")
+        for machine in programs.MACHINES:
+            programs.check_random_program(seed, machine)
+    print(f"the two timing models agree on {count} programs on each of three sorts of machine")
 
 
 def planted(count=200):

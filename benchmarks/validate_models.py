@@ -1,6 +1,6 @@
 """Validates whole models on several machines, whose outputs must agree.
 
-Usage: python benchmarks/validate_models.py resnet|convolutional|transformers SHARED
+Usage: python benchmarks/validate_models.py resnet|convolutional|transformers|matrix SHARED
 """
 
 import logging
@@ -10,9 +10,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from npulab.compiler.pipeline import compile_for
-from npulab.hwconfigs.config import preset_names
-from npulab.runtime import HWConfig, Job
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from support.graphs import random_matrix  # noqa: E402
+
+from npulab.compiler.pipeline import compile_for  # noqa: E402
+from npulab.hwconfigs.layers import preset_names  # noqa: E402
+from npulab.runtime import HWConfig, Job  # noqa: E402
+from npulab.runtime.models.zoo import MODELS  # noqa: E402
 
 THREE = [HWConfig(), HWConfig("qc-n", l2m_size="1MB"), HWConfig(l2m_size="256kB", lrm_size="1kB")]
 
@@ -79,9 +84,30 @@ def transformers(_shared):
     ]
 
 
+def matrix(shared):
+    """The mesh, a preset and two random matrix machines for each model."""
+    shapes = {"ppocr_det": (1, 3, 640, 480), "ppocr_cls": (1, 3, 48, 192)}
+    models = [
+        (shared / f"models/{name}.float.onnx", {"x": shape}) for name, shape in shapes.items()
+    ]
+    models += [(path, None) for path in sorted(shared.glob("models/resnet18.*.onnx"))]
+    models += [
+        (f"zoo:{name}", None) for name in MODELS if name != "llama_7b"
+    ]  # which has no weights
+    presets, results = ("gemmini", "tpu-v6e", "nvdla-512", "micro-256"), []
+    for number, (model, shape) in enumerate(models):
+        sizes = (
+            {"l2m_size": "200kB", "lrm_size": "48kB"},
+            {"l2m_size": "3MB", "lrm_size": "300kB"},
+        )
+        randoms = [random_matrix(2 * number + n, **keys) for n, keys in enumerate(sizes)]
+        results.append(
+            validate(model, [HWConfig(), HWConfig(presets[number % 4]), *randoms], shapes=shape)
+        )
+    return results
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    suite = {"resnet": resnet, "convolutional": convolutional, "transformers": transformers}[
-        sys.argv[1]
-    ]
-    sys.exit(not all(suite(Path(sys.argv[2]))))
+    suites = {suite.__name__: suite for suite in (resnet, convolutional, transformers, matrix)}
+    sys.exit(not all(suites[sys.argv[1]](Path(sys.argv[2]))))

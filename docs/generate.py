@@ -12,9 +12,11 @@ from tempfile import TemporaryDirectory
 from npulab.compiler.graph.passes import PASSES
 from npulab.compiler.graph.qoperator import QOPERATORS
 from npulab.compiler.lower.driver import OPERATORS
-from npulab.hwconfigs.config import HWConfig, preset_names, unit_of
-from npulab.isa.kinds import MESH
-from npulab.isa.table import REQUIRED, TABLE, Operand
+from npulab.hwconfigs.config import HWConfig, headline_keys
+from npulab.hwconfigs.keys import keys_of, unit_of, words_of
+from npulab.hwconfigs.layers import preset_names
+from npulab.isa.kinds import KINDS, Kind
+from npulab.isa.table import REQUIRED, TABLE, Duty, Operand
 from npulab.runtime import Job
 from npulab.runtime.debug.dumps import dump_irs
 from npulab.runtime.models import zoo
@@ -33,31 +35,56 @@ def _operand(operand: Operand) -> str:
     return f"`{operand.name}`" if operand.default is REQUIRED else f"[`{operand.name}`]"
 
 
+def _engine(kind: Kind, duty: Duty | None) -> str:
+    if duty is None:
+        return ""
+    return kind.engines[kind.engine_for(duty)].name if kind.has(duty) else "none"
+
+
 def instructions() -> str:
     rows = (
         (
             f"`{s.mnemonic}{' NAME' * s.named}`",
-            MESH.engines[MESH.engine_for(s.duty)].name if s.duty is not None else "",
+            *(_engine(kind, s.duty) for kind in KINDS.values()),
             " ".join(map(_operand, s.operands)),
             s.meaning,
         )
         for s in TABLE.values()
     )
-    return table(("line", "engine", "operands", "meaning"), rows)
+    return table(("line", *(f"{name} engine" for name in KINDS), "operands", "meaning"), rows)
+
+
+def _keys(keys: Iterable[str], machines: dict[str, HWConfig]) -> str:
+    shown = [hw.readable() for hw in machines.values()]
+    return table(("key", *machines), ((f"`{key}`", *(each[key] for each in shown)) for key in keys))
 
 
 def hardware() -> str:
-    presets = {name: HWConfig(name).readable() for name in preset_names()}
+    kinds = words_of("kind")
     rows = (
         (
             f"`{key}`",
-            unit_of(key).name,
-            *(preset[key] for preset in presets.values()),
+            ", ".join(f"`{word}`" for word in words_of(key)) or unit_of(key).name,
+            "both" if len(having := [k for k in kinds if key in keys_of(k)]) > 1 else having[0],
             field.description,
         )
         for key, field in HWConfig.model_fields.items()
     )
-    return table(("key", "unit", *presets, "meaning"), rows)
+    return table(("key", "unit or words", "kind", "meaning"), rows)
+
+
+def presets() -> str:
+    keys, shown = (
+        headline_keys(*words_of("kind")),
+        {n: HWConfig(n).readable() for n in preset_names()},
+    )
+    rows = ((f"`{name}`", *(each.get(key, "") for key in keys)) for name, each in shown.items())
+    return table(("preset", *(f"`{key}`" for key in keys)), rows)
+
+
+def memories() -> str:
+    keys = (key for key in HWConfig.model_fields if key.startswith("ext_"))
+    return _keys(keys, {name: HWConfig(dram=name) for name in words_of("dram")[1:]})
 
 
 def operators() -> str:
@@ -111,7 +138,10 @@ def ir(name: str) -> str:
 
 
 def regenerated(text: str) -> str:
-    parts = {part.__name__: part for part in (instructions, hardware, operators, passes, models)}
+    parts = {
+        part.__name__: part
+        for part in (instructions, hardware, presets, memories, operators, passes, models)
+    }
     parts |= {f"{name}_ir": partial(ir, name) for name in _small_conv()}
     return re.sub(
         r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",

@@ -62,11 +62,21 @@ def parse_frequency(value: object) -> int:
 
 
 def parse_nanoseconds(value: object) -> int:
-    return parse_count(re.sub(r"(?i)\s*ns$", "", str(value)))
+    number, unit = _split(str(value).replace("µ", "u").replace("μ", "u"), "100ns")
+    scale = {"": 1, "ns": 1, "us": 10**3, "ms": 10**6}.get(unit.lower())
+    if scale is None:
+        raise _unknown(unit, "100ns or 2us")
+    if number * scale % 1:
+        raise ValueError(f"'{value}' is not a whole number of nanoseconds. Write it like 100ns.")
+    return int(number * scale)
 
 
 def parse_nanometres(value: object) -> int:
     return parse_count(re.sub(r"(?i)\s*nm$", "", str(value)))
+
+
+def parse_picojoules(value: object) -> int:
+    return parse_count(re.sub(r"(?i)\s*pj$", "", str(value)))
 
 
 def _scaled(amount: float, base: int, units: list[str]) -> str:

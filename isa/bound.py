@@ -29,6 +29,7 @@ class View(NamedTuple):
 class Grid(NamedTuple):
     shape: tuple[Int, ...]
     active: tuple[Int, ...]
+    pitch: Int = 0
 
 
 class Element(NamedTuple):

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hwconfigs.config import HWConfig, unit_of, words_of
+from ..hwconfigs.config import HWConfig
+from ..hwconfigs.keys import unit_of, words_of
 from .types import PACK_DEPTH
 
 Count = Any  # an int, or an array of them
 RATE_BITS = 20
+SHARED_BUS = words_of("ext_bus").index("shared")
 SCATTERED = -1  # the stride of an axis along which no run continues
 
-_PLAIN_UNITS = ("count", "cycles", "bytes", "bytes per cycle", "word")
+_PLAIN_UNITS = ("count", "cycles", "bytes", "bytes per cycle", "bits", "word")
 _PLAIN = [key for key in HWConfig.model_fields if unit_of(key).name in _PLAIN_UNITS]
 _TIMES = {key: key[:-2] + "cycles" for key in HWConfig.model_fields if unit_of(key).name == "ns"}
 _RATES = {"ext_rd_bw": "read_rate", "ext_wr_bw": "write_rate"}
@@ -39,7 +41,7 @@ def machine_of(hw: HWConfig) -> Machine:
 
     A word is its place among the key's words, `x_ns` is `x_cycles`, and a rate is bytes in 2**RATE_BITS cycles.
     """
-    keys = hw.model_dump()
+    keys = dict(hw)
     return Machine(
         **{key: words_of(key).index(keys[key]) if words_of(key) else keys[key] for key in _PLAIN},
         **{name: ceil_div(keys[key] * hw.clock, 10**9) for key, name in _TIMES.items()},
@@ -73,8 +75,26 @@ def paid_bytes(total_bytes: Count, run_bytes: Count, unit_bytes: int) -> Count:
     return total_bytes // run_bytes * round_up(run_bytes, unit_bytes)
 
 
-def dma_cycles(paid: Count, rate: int) -> Count:
-    return np.maximum(1, ceil_div(paid << RATE_BITS, rate))
+def opened_pages(
+    page: int, element_bytes: int, strides: Sequence[int] | Any, counts: Sequence[Count] | Any
+) -> Count:
+    """The pages that a box lies in, if it starts on one. Strides are in bytes, and rise."""
+    span: Count = element_bytes
+    pages: Count = ceil_div(element_bytes, page)
+    scattered: Count = 1
+    for axis in range(len(strides)):
+        if strides[axis] == SCATTERED:
+            scattered = scattered * counts[axis]
+        else:
+            span = span + strides[axis] * (counts[axis] - 1)
+            pages = np.minimum(pages * counts[axis], ceil_div(span, page))
+    return pages * scattered
+
+
+def dma_cycles(machine: Machine, paid: Count, pages: Count, rate: int) -> Count:
+    # Pages open in some banks while others move data, so the slower of the two sets the pace.
+    opening = ceil_div(pages * machine.ext_page_miss_cycles, machine.ext_banks)
+    return np.maximum(np.maximum(1, opening), ceil_div(paid << RATE_BITS, rate))
 
 
 def packed_bytes(k: Count, n: Count, bits: int) -> Count:
@@ -85,6 +105,12 @@ def alu_cycles(machine: Machine, adds: int, multiplies: int, divides: int, looku
     """The cycles that one element takes."""
     slow = divides * machine.divide_cycles + lookups * machine.lookup_cycles
     return adds + multiplies * machine.multiply_cycles + slow
+
+
+def bus_bound_cycles(machine: Machine, busy: Count, bus_bytes: Count) -> Count:
+    """An instruction that computes for `busy` cycles, while its constants cross the weight bus."""
+    longest = np.maximum(busy, ceil_div(bus_bytes, machine.weight_bus_bytes))
+    return machine.array_start_cycles + np.maximum(1, longest)
 
 
 def curve_segments(bits: int, shift: int) -> int:

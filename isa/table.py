@@ -1,6 +1,6 @@
 """The instruction table. The verifier, the decoder and the reference page all derive from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum
 from typing import Any
 
@@ -19,13 +19,16 @@ class Duty(IntEnum):
     read = 0  # external memory to L2M
     load = 1  # L2M to LRM
     exchange = 2  # between positions
-    multiply = 3
-    compute = 4
-    store = 5
-    write = 6
+    matmul = 3  # a product on the matrix unit, straight from L2M
+    multiply = 4  # a product of what is in LRM
+    compute = 5
+    requantize = 6
+    store = 7
+    write = 8
 
 
 EXTERNAL = (Duty.read, Duty.write)
+PRODUCTS = (Duty.matmul, Duty.multiply)
 
 
 class Family(IntEnum):
@@ -83,6 +86,7 @@ class Spec:
     family: Family = Family.ALU
     # What one element costs on the ALU: adds, multiplies, divides and table reads.
     work: tuple[int, int, int, int] = (1, 0, 0, 0)
+    computes_as: str = ""  # the instruction whose kernel it uses, if not its own
 
 
 def _int(name: str, default: Any = REQUIRED) -> Operand:
@@ -116,9 +120,22 @@ def _alu(
     meaning: str,
     *extra: Operand,
     work: tuple[int, int, int, int] = (1, 0, 0, 0),
+    duty: Duty = Duty.compute,
 ) -> Spec:
     operands = (_DST, *(Operand(name, Form.SOURCE) for name in sources), _int("n"), _ON, *extra)
-    return Spec(mnemonic, Duty.compute, operands, meaning, work=work)
+    return Spec(mnemonic, duty, operands, meaning, work=work)
+
+
+def _on_matrix_unit(mac: Spec) -> Spec:
+    activations = (Operand("a", Form.ELEMENT, space=Space.l2m), _EACH)
+    return replace(
+        mac,
+        mnemonic=mac.mnemonic.replace("mac", "matmul"),
+        duty=Duty.matmul,
+        operands=(_DST, *activations, *mac.operands[2:]),
+        meaning=f"As `{mac.mnemonic}`, on the matrix unit. It reads `a` from L2M as `load` would.",
+        computes_as=mac.mnemonic,
+    )
 
 
 _SYNCS = {
@@ -127,6 +144,8 @@ _SYNCS = {
     "load": Duty.load,
     "store": Duty.store,
     "array": Duty.compute,
+    "matrix": Duty.matmul,
+    "requant": Duty.requantize,
 }
 _SPECS = (
     Spec(".npulab", None, (_int("version"),), "The first line of a program."),
@@ -155,8 +174,11 @@ _SPECS = (
         (
             Operand("shape", Form.INTS, lengths=(4, 4)),
             Operand("active", Form.INTS, None, lengths=(4, 4)),
+            _int("pitch", 0),
         ),
-        "Lays the PEs out as [groups, z, y, x]. Only the corner `active` takes part.",
+        "Lays the positions out as [groups, z, y, x]. Only the corner `active` takes part. On the "
+        "mesh each is a PE. On the matrix machine each is a row of the one LRM, `pitch` bytes "
+        "after the last; by default they share it equally.",
         named=True,
     ),
     Spec("loop", None, (_int("count"),), "Repeats up to `end`, counting from 0.", named=True),
@@ -295,6 +317,7 @@ _SPECS = (
         "product are each rounded to 24 significant bits, then to an integer, ties to even.",
         *(_int("zero", 0), _int("low", -(2**31)), _int("high", 2**31 - 1)),
         work=(6, 1, 0, 0),  # two adds, three roundings and a clamp, around the multiply
+        duty=Duty.requantize,
     ),
     _alu(
         "lookup",
@@ -312,19 +335,21 @@ _SPECS = (
         *(Operand("b", Form.BUS), _int("bits"), _SHIFT),
         work=(4, 2, 0, 3),
     ),
-    *(
-        Spec(f"sync.{name}", duty, (), "Does nothing but `wait` and `signal`.", family=Family.SYNC)
-        for name, duty in _SYNCS.items()
-    ),
+)
+_MATMULS = tuple(_on_matrix_unit(spec) for spec in _SPECS if spec.duty is Duty.multiply)
+_WAITS = tuple(
+    Spec(f"sync.{name}", duty, (), "Does nothing but `wait` and `signal`.", family=Family.SYNC)
+    for name, duty in _SYNCS.items()
 )
 
-TABLE = {spec.mnemonic: spec for spec in _SPECS}
-INSTRUCTIONS = tuple(spec for spec in _SPECS if spec.duty is not None)
+TABLE = {spec.mnemonic: spec for spec in (*_SPECS, *_MATMULS, *_WAITS)}
+MATMUL_FOR = {spec.computes_as: spec.mnemonic for spec in _MATMULS}
+INSTRUCTIONS = tuple(spec for spec in TABLE.values() if spec.duty is not None)
 OPCODES = {spec.mnemonic: code for code, spec in enumerate(INSTRUCTIONS)}
 # A cycle belongs to the first class that has an instruction under way, and otherwise to `control`.
 CLASS_DUTIES = {
-    "mac": (Duty.multiply,),
-    "compute": (Duty.compute,),
+    "mac": PRODUCTS,
+    "compute": (Duty.compute, Duty.requantize),
     "data_array": (Duty.exchange,),
     "data_ocm": (Duty.load, Duty.store),
     "data_external": EXTERNAL,

@@ -175,7 +175,7 @@ class _Binder:
                 self.region = name
             case ".grid":
                 self.scopes[-1][name] = Grid(
-                    operands["shape"], operands["active"] or operands["shape"]
+                    operands["shape"], operands["active"] or operands["shape"], operands["pitch"]
                 )
             case ".view":
                 self.scopes[-1][name] = _view(operands)
@@ -214,7 +214,7 @@ def _view(operands: dict[str, Any]) -> View:
 
 def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
     """The rules that relate one operand to another."""
-    mnemonic = spec.mnemonic
+    mnemonic = spec.computes_as or spec.mnemonic
     dst, a = operands.get("dst"), operands.get("a")
     for key, value in operands.items():
         if isinstance(value, Vector) and value.type is Type.i4:
@@ -253,9 +253,14 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
             _require(operands["b"].type is Type.i32, "b: must be i32")
 
 
-def _check_semaphores(instructions: list[Instruction], source: str, kind: Kind) -> None:
+def _check_engines(instructions: list[Instruction], source: str, kind: Kind) -> None:
     owners: dict[str, int] = {}
     for instruction in instructions:
+        if not kind.has(instruction.duty):
+            raise NpulabError(
+                f"{source}:{instruction.line}: {instruction.spec.mnemonic}: a machine of kind "
+                f"'{kind.name}' has no engine for it. Run it on another kind, or compile it again."
+            )
         engine = kind.engine_for(instruction.duty)
         if instruction.signal and owners.setdefault(instruction.signal, engine) != engine:
             raise NpulabError(
@@ -282,5 +287,5 @@ def verify(
             ) from None
     if binder.loops:
         raise NpulabError(f"{source}:{binder.loops[-1].line}: this loop has no 'end'.")
-    _check_semaphores(binder.instructions, source, kind)
+    _check_engines(binder.instructions, source, kind)
     return binder.instructions

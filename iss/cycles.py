@@ -3,12 +3,22 @@
 from ..isa import costs
 from ..isa.costs import Machine
 from ..isa.table import Duty, Family
+from ..isa.types import Array
 from . import kinds
-from .footprint import box_elements, clipped_box, is_indexed, lengths
+from .footprint import box_elements, clipped_box, is_indexed, lengths, positions_of
 from .jit import inner
 from .records import BITS, BUS, BYTES, LRM, Record
 
 _FARTHEST = 2.0**62  # a stride that no run reaches, and that still fits a word
+
+
+@inner
+def _sort_axes(strides: Array, counts: Array) -> None:
+    for end in range(1, len(strides)):
+        for axis in range(end, 0, -1):
+            if strides[axis] < strides[axis - 1]:
+                strides[axis], strides[axis - 1] = strides[axis - 1], strides[axis]
+                counts[axis], counts[axis - 1] = counts[axis - 1], counts[axis]
 
 
 @inner
@@ -26,22 +36,28 @@ def _dma(ins: Record, machine: Machine, events: Record) -> int:
         strides[0] = costs.SCATTERED
     run = costs.contiguous_run(BYTES[external.type], strides, counts, False)
     paid = costs.paid_bytes(size, run, machine.ext_burst_bytes)
+    pages = 0
+    if machine.ext_page_miss_cycles:
+        _sort_axes(strides, counts)
+        pages = costs.opened_pages(machine.ext_page_bytes, BYTES[external.type], strides, counts)
     events.l2m_bytes += size
     if is_indexed(ins):
-        index_bytes = counts[0] * BYTES[ins.index.type]
+        first, end = clipped_box(ins, 0)
+        index_bytes = (end - first) * BYTES[ins.index.type]
         events.read_bytes += index_bytes
         paid += costs.round_up(index_bytes, machine.ext_burst_bytes)
     if writes:
         events.write_bytes += size
     else:
         events.read_bytes += size
-    return costs.dma_cycles(paid, machine.write_rate if writes else machine.read_rate)
+    return costs.dma_cycles(
+        machine, paid, pages, machine.write_rate if writes else machine.read_rate
+    )
 
 
 @inner
-def _paid_l2m_bytes(ins: Record, machine: Machine) -> int:
+def _paid_l2m_bytes(ins: Record, element: Record, view: Record, machine: Machine) -> int:
     """A lane that stands in no index is a broadcast, and is read once."""
-    element, view = ins.element, ins.tensor
     size, moving = BYTES[view.type], 0
     for lane in range(len(element.count) - 1, -1, -1):
         axis = element.axis[lane]
@@ -63,9 +79,10 @@ def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
         return 1
     if ins.family == Family.DMA:
         return _dma(ins, machine, events)
-    positions = ins.active[0] * ins.active[1] * ins.active[2] * ins.active[3]
+    positions = positions_of(ins.active)
     counts = lengths(ins)
-    l2m_bytes = _paid_l2m_bytes(ins, machine) if ins.tensor.rank else 0
+    l2m_bytes = _paid_l2m_bytes(ins, ins.element, ins.tensor, machine) if ins.tensor.rank else 0
+    window_bytes = _paid_l2m_bytes(ins, ins.window, ins.source, machine) if ins.source.rank else 0
     for number, vector in enumerate((ins.dst, ins.a, ins.b, ins.c)):
         size = costs.ceil_div(counts[number] * BITS[vector.type], 8)
         if vector.place == BUS:
@@ -73,4 +90,5 @@ def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
         elif vector.place == LRM:
             events.lrm_bytes += positions * size
     events.l2m_bytes += l2m_bytes
-    return kinds.on_chip_cycles(ins, machine, l2m_bytes, counts[0], events)
+    events.bus_bytes += 0 if ins.family == Family.FLOW else l2m_bytes
+    return kinds.on_chip_cycles(ins, machine, l2m_bytes, window_bytes, counts[0], events)

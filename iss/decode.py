@@ -11,7 +11,7 @@ from ..isa.expr import Expr, Int
 from ..isa.kinds import Kind
 from ..isa.table import CORE, LANES, OPCODES, PE_LANES
 from ..isa.types import Array
-from .records import BUS, CONTROL, COUNTERS, INSTRUCTION, LRM, PATCH, STEP, WAIT, Action
+from .records import BUS, CONTROL, COUNTERS, INSTRUCTION, LRM, PATCH, STEP, WAIT, WINDOW, Action
 
 
 class Code(NamedTuple):
@@ -77,21 +77,29 @@ class _Decoder:
         self.put(f"{field}.shape", *view.shape)
         self.put(f"{field}.strides", *view.strides)
 
-    def element(self, element: Element, grid: Grid, each: tuple[Int, ...]) -> None:
-        self.view("tensor", element.view)
-        self.put("element.at", *element.origins)
-        self.put("element.divisor", *element.divisors)
+    def element(
+        self,
+        element: Element,
+        active: tuple[Int, ...],
+        each: tuple[Int, ...],
+        field: str = "element",
+    ) -> None:
+        self.view("source" if field == "window" else "tensor", element.view)
+        self.put(f"{field}.at", *element.origins)
+        self.put(f"{field}.divisor", *element.divisors)
         unused = len(LANES) - len(PE_LANES) - len(each)
-        self.put("element.count", *grid.active, *[1] * unused, *each)
+        self.put(f"{field}.count", *active, *[1] * unused, *each)
         for name, (axis, step) in element.lanes.items():
             lane = LANES.index(name) + (0 if name in PE_LANES else unused)
-            self.put("element.axis", axis, skip=lane)
-            self.put("element.step", step, skip=lane)
+            self.put(f"{field}.axis", axis, skip=lane)
+            self.put(f"{field}.step", step, skip=lane)
 
     def instruction(self, number: int, instruction: Instruction) -> None:
         spec, operands = instruction.spec, instruction.operands
         self.row = {}
-        self.put("opcode", OPCODES[spec.mnemonic], spec.family, instruction.duty)
+        self.put(
+            "opcode", OPCODES[spec.computes_as or spec.mnemonic], spec.family, instruction.duty
+        )
         self.put("work", *spec.work)
         for key, value in operands.items():
             if isinstance(value, Vector):
@@ -100,12 +108,17 @@ class _Decoder:
                 prefix = "from_" if key == "from" else ""
                 self.put(f"{prefix}grid", *value.shape)
                 self.put(f"{prefix}active", *value.active)
+                if key == "on":
+                    self.put("pitch", value.pitch)
             elif isinstance(value, Element) and key == "b":
                 groups = (operands["on"].active[0], 1, 1, 1)
-                self.element(value, Grid(groups, groups), (operands["k"], operands["n"]))
+                self.element(value, groups, (operands["k"], operands["n"]))
                 self.put("b.type", value.view.type)
+            elif isinstance(value, Element) and key == "a":
+                self.element(value, operands["on"].active, operands["each"], "window")
+                self.put("a", WINDOW, value.view.type, 0)
             elif isinstance(value, Element):
-                self.element(value, operands["on"], operands["each"])
+                self.element(value, operands["on"].active, operands["each"])
             elif isinstance(value, View):
                 self.view(_VIEW_FIELDS[key], value)
             elif isinstance(value, tuple):

@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..isa.costs import Machine, round_up
+from ..isa.kinds import kind_of
 from ..isa.table import Duty, Family
 from ..isa.types import Array
 from .decode import Code
+from .footprint import positions_of, row_pitch, window_pitch
 from .jit import as_int, entry_of_build, inner
 from .kernels import alu, byte_gemm, gemm, links, moves, reductions
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
-from .records import ELEMENT, Record
+from .records import ELEMENT, LRM_SPACE, WINDOW, Record
 from .trace import Trace
 
 _CACHE_LINE = 64
@@ -30,17 +32,20 @@ class Workspace(NamedTuple):
     l2m: Array  # [core, byte]
     probe: Array
     lrm: Array  # [core, PE, byte]
+    shared_lrm_size: int  # where positions are rows of one LRM, and else 0
     scratch: Array
     pes: Array
+    windows: Array  # a matmul's `a`, as the matrix unit sees it
+    window_rows: Array
     coordinates: Array
     element: Array
     saturated: Array  # for each pc
 
 
-def new_workspace(
-    machine: Machine, ext_bytes: int, probe_bytes: int, lrm_bytes: int, pcs: int
-) -> Workspace:
-    pes = machine.array_rows * machine.array_cols
+def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Trace) -> Workspace:
+    is_shared, (positions, window_bytes) = kind_of(machine).shares_lrm, trace.largest.tolist()
+    pes = 1 if is_shared else machine.array_rows * machine.array_cols
+    lrm_bytes = int(trace.reach[:, LRM_SPACE, 1].max(initial=1))
     # An odd number of cache lines between PEs, as a power of two would alias in the host's cache.
     pitch = round_up(lrm_bytes, _CACHE_LINE) | _CACHE_LINE
     return Workspace(
@@ -48,11 +53,14 @@ def new_workspace(
         _aligned(machine.cores * machine.l2m_size).reshape(machine.cores, -1),
         _aligned(probe_bytes),
         _aligned(machine.cores * pes * pitch).reshape(machine.cores, pes, pitch),
+        machine.lrm_size if is_shared else 0,
         _aligned(gemm.SCRATCH_BYTES),
-        np.zeros(pes + LISTED_WORDS, np.int64),
+        np.zeros(positions + LISTED_WORDS, np.int64),
+        _aligned(window_bytes),
+        np.zeros(positions, np.int64),
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
-        np.zeros(pcs, np.int64),
+        np.zeros(len(trace.events), np.int64),
     )
 
 
@@ -72,6 +80,15 @@ def _move(ins: Record, core: Core, space: Workspace) -> bool:
     return True
 
 
+@inner
+def _lay_out_windows(ins: Record, core: Core, space: Workspace) -> None:
+    """Also lists the address of each position's `a`."""
+    first, pitch = as_int(space.windows.ctypes.data), window_pitch(ins)
+    moves.flow(ins.source, ins.window, ins.active, core.l2m, first, pitch, False, space.coordinates)
+    for row in range(positions_of(ins.active)):
+        space.window_rows[row] = first + row * pitch
+
+
 @entry_of_build
 def execute(
     code: Code, frame: Frame, trace: Trace, entries: Array, space: Workspace, capture: bool
@@ -81,12 +98,13 @@ def execute(
         number = entries[position]
         pc, which = as_int(trace.pc[number]), number // trace.length
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
+        has_rows = space.shared_lrm_size > 0 and ins.grid[0] > 0
         core = Core(
             as_int(space.ext.ctypes.data),
             as_int(space.l2m[which].ctypes.data),
             as_int(space.probe.ctypes.data) if capture else 0,
             as_int(space.lrm[which].ctypes.data),
-            space.lrm.shape[2],
+            row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2],
             as_int(space.scratch.ctypes.data),
         )
         if ins.family == Family.DMA or ins.family == Family.FLOW:
@@ -96,14 +114,18 @@ def execute(
             links.shift(ins, core)
         elif ins.family != Family.SYNC:
             per_group = list_active(ins, core, space.pes)
+            sources = space.pes
+            if ins.a.place == WINDOW:
+                _lay_out_windows(ins, core, space)
+                sources = space.window_rows
             if byte_gemm.suits(ins):
-                count = byte_gemm.product(ins, core, space.pes, per_group)
+                count = byte_gemm.product(ins, core, space.pes, sources, per_group)
             elif ins.family == Family.PRODUCT:
                 count = gemm.product(
-                    ins, core, space.pes, per_group, space.element, space.coordinates
+                    ins, core, space.pes, sources, per_group, space.element, space.coordinates
                 )
             elif ins.family == Family.REDUCE:
-                count = reductions.reduce(ins, core, space.pes, per_group)
+                count = reductions.reduce(ins, core, space.pes, sources, per_group)
             else:
                 count = alu.elementwise(ins, core, space.pes, per_group)
             space.saturated[pc] += count

@@ -6,9 +6,10 @@ from ..isa.table import OPCODES, Duty, Family, Space
 from ..isa.types import Array
 from . import kinds
 from .jit import inner
-from .records import BITS, BUS, BYTES, HIGH, LOW, LRM, LRM_SPACE, Fault, Record
+from .records import BITS, BUS, BYTES, HIGH, LOW, LRM, LRM_SPACE, WINDOW, Fault, Record
 
 MAX_COUNT = 1 << 20
+MAX_WINDOW_BYTES = 1 << 30  # of all that a matmul reads as `a`, which the host lays out first
 _SCALE, _SQRT, _LOOKUP, _CURVE = (OPCODES[name] for name in ("scale", "sqrt", "lookup", "curve"))
 
 
@@ -116,6 +117,31 @@ def elements_per_pe(element: Record) -> int:
 
 
 @inner
+def positions_of(shape: Array) -> int:
+    return shape[0] * shape[1] * shape[2] * shape[3]
+
+
+@inner
+def row_pitch(ins: Record, lrm_size: int) -> int:
+    """Where positions share one LRM: the bytes from the row of one to that of the next."""
+    return ins.pitch if ins.pitch else lrm_size // positions_of(ins.grid)
+
+
+@inner
+def window_pitch(ins: Record) -> int:
+    """The bytes of `a` that the matrix unit reads for each position."""
+    return elements_per_pe(ins.window) * BYTES[ins.a.type] if ins.a.place == WINDOW else 0
+
+
+@inner
+def _last_row(ins: Record) -> int:
+    row = 0
+    for axis in range(4):
+        row = row * ins.grid[axis] + ins.active[axis] - 1
+    return row
+
+
+@inner
 def window_lengths(ins: Record) -> tuple[int, int]:
     """The elements that a shift reads and writes in each PE."""
     return ins.n * ins.stride[0] * ins.stride[1], ins.n * ins.taps[0] * ins.taps[1]
@@ -170,7 +196,8 @@ def _values_in_range(ins: Record) -> bool:
         if not -(1 << 31) <= value < 1 << 31:
             return False
     zeros = _holds(ins.a.type, ins.a_zero) and _holds(ins.b.type, ins.b_zero)
-    return zeros and lowest <= ins.shift <= highest and 0 <= ins.bits <= 12 and ins.block >= 0
+    sizes = 0 <= ins.bits <= 12 and ins.block >= 0 and 0 <= ins.pitch < 1 << 31
+    return zeros and sizes and lowest <= ins.shift <= highest
 
 
 @inner
@@ -203,13 +230,24 @@ def check(ins: Record, machine: Machine, reach: Array) -> Fault:
         if view.rank:
             _touch_elements(reach, ins.element, view)
     counts = lengths(ins)
+    if ins.a.place == WINDOW:
+        if not _view_is_sane(ins.source):
+            return Fault.VIEW
+        if elements_per_pe(ins.window) != counts[1]:
+            return Fault.EACH
+        if positions_of(ins.active) * window_pitch(ins) > MAX_WINDOW_BYTES:
+            return Fault.COUNT
+        _touch_elements(reach, ins.window, ins.source)
+    pitch = row_pitch(ins, machine.lrm_size) if kinds.shares_lrm(machine) else -1
     dst_end = ins.dst.address + counts[0] * BYTES[ins.dst.type]
     for number, vector in enumerate((ins.dst, ins.a, ins.b, ins.c)):
         end = vector.address + costs.ceil_div(counts[number] * BITS[vector.type], 8)
         if vector.place == BUS:
             _touch(reach, Space.l2m.value, vector.address, end)
         elif vector.place == LRM:
-            _touch(reach, LRM_SPACE, vector.address, end)
+            _touch(reach, LRM_SPACE, vector.address, _last_row(ins) * max(pitch, 0) + end)
+            if 0 <= pitch < end:
+                return Fault.ROW
             overlaps = vector.address < dst_end and ins.dst.address < end
             in_place = ins.family == Family.ALU and vector.address == ins.dst.address
             safe = in_place and BITS[ins.dst.type] <= BITS[vector.type]

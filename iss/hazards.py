@@ -15,7 +15,7 @@ from ..isa import costs
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
-from .footprint import box_elements, clipped_box, lengths, looks_up
+from .footprint import box_elements, clipped_box, lengths, looks_up, positions_of, row_pitch
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
 from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
@@ -36,6 +36,7 @@ class Shadow(NamedTuple):
     reader: Array  # [engine, byte]
     ext_reader: Array  # [core, byte]
     written: Array  # [core, PE, byte of LRM]
+    shared_lrm_size: int  # where positions are rows of one LRM, and else 0
     weight_bytes: int
     clocks: Array  # [entry, unit]
     latest: Array  # for each unit, its last entry
@@ -140,9 +141,15 @@ def _touch_box(
 
 @inner
 def _touch_elements(
-    shadow: Shadow, trace: Trace, line: Timeline, number: int, ins: Record, writes: bool
+    shadow: Shadow,
+    trace: Trace,
+    line: Timeline,
+    number: int,
+    view: Record,
+    element: Record,
+    writes: bool,
 ) -> None:
-    view, element, turn = ins.tensor, ins.element, shadow.position
+    turn = shadow.position
     size, last = BYTES[view.type], len(element.count) - 1
     run_axis = element.axis[last]
     is_run = (
@@ -203,6 +210,36 @@ def _touch_pes(
                     )
 
 
+@inner
+def _touch_operands(shadow: Shadow, trace: Trace, line: Timeline, number: int, ins: Record) -> None:
+    for which in range(2):
+        view, element = (ins.tensor, ins.element) if which else (ins.source, ins.window)
+        if view.rank:
+            _touch_elements(shadow, trace, line, number, view, element, ins.duty == Duty.store)
+    counts, vectors = lengths(ins), (ins.dst, ins.a, ins.b, ins.c)
+    # The sources, the accumulator if it is kept, and last the result.
+    for step in range(5):
+        which, writes = (step + 1) % 4 if step < 4 else 0, step == 4
+        vector = vectors[which]
+        if (vector.place != LRM and vector.place != BUS) or (step == 3 and ins.keep <= 0):
+            continue
+        first = vector.address
+        end = first + costs.ceil_div(counts[which] * BITS[vector.type], 8)
+        space = LRM_SPACE if vector.place == LRM else Space.l2m.value
+        has_rows = vector.place == LRM and shadow.shared_lrm_size > 0
+        pitch = row_pitch(ins, shadow.shared_lrm_size) if has_rows else 0
+        for position in range(positions_of(ins.active) if has_rows else 1):
+            row, rest, rows = 0, position, 1
+            for axis in range(3, -1, -1):
+                row += rest % ins.active[axis] * rows
+                rest, rows = rest // ins.active[axis], rows * ins.grid[axis]
+            start = row * pitch
+            _touch(shadow, trace, line, number, space, start + first, start + end, writes)
+        if vector.place == LRM and not has_rows:
+            active = ins.from_active if ins.family == Family.SHIFT and not writes else ins.active
+            _touch_pes(shadow, number // trace.length, ins.grid, active, first, end, writes)
+
+
 @entry
 def inspect(
     code: Code, frame: Frame, trace: Trace, line: Timeline, shadow: Shadow, entries: Array
@@ -232,32 +269,7 @@ def inspect(
                         which == 2,
                     )
         elif ins.family != Family.DMA and ins.family != Family.SYNC:
-            if ins.tensor.rank:
-                _touch_elements(shadow, trace, line, number, ins, ins.duty == Duty.store)
-            counts, vectors = lengths(ins), (ins.dst, ins.a, ins.b, ins.c)
-            # The sources, the accumulator if it is kept, and last the result.
-            for step in range(5):
-                which, writes = (step + 1) % 4 if step < 4 else 0, step == 4
-                vector = vectors[which]
-                end = vector.address + costs.ceil_div(counts[which] * BITS[vector.type], 8)
-                if (vector.place == LRM or vector.place == BUS) and (step != 3 or ins.keep > 0):
-                    _touch(
-                        shadow,
-                        trace,
-                        line,
-                        number,
-                        LRM_SPACE if vector.place == LRM else Space.l2m.value,
-                        vector.address,
-                        end,
-                        writes,
-                    )
-                    if vector.place == LRM:
-                        active = (
-                            ins.from_active
-                            if ins.family == Family.SHIFT and not writes
-                            else ins.active
-                        )
-                        _touch_pes(shadow, core, ins.grid, active, vector.address, end, writes)
+            _touch_operands(shadow, trace, line, number, ins)
         if shadow.finding[0] != _FINE:
             return number
     return -1
@@ -296,6 +308,7 @@ def _new_shadow(simulator: Simulator) -> Shadow:
         np.zeros((engines, on_chip), np.int32),
         np.zeros((cores, on_chip + ext), np.int32),
         np.zeros((cores, simulator.hw.pes, lrm), np.uint8),
+        simulator.hw.lrm_size if simulator.kind.shares_lrm else 0,
         manifest.weight_bytes,
         np.zeros((len(trace.pc), cores * engines), np.int32),
         np.full(cores * engines, -1),

@@ -23,9 +23,12 @@ def area_mm2(hw: HWConfig, table: Technology) -> dict[str, float]:
         node.million_transistors_per_mm2 * 1e6 * table.logic_utilization
     )
     byte, pes = 8 * node.sram_cell_um2 / table.sram_efficiency / 1e6, hw.cores * hw.pes
+    # A multiplier grows with the square of its width. A lane of the output pipeline is as large as an ALU.
+    lanes = (hw.vector_lanes if hw.kind == "matrix" else hw.alu_lanes) + hw.requant_lanes
+    cells = hw.cores * hw.arrays * hw.array_rows * hw.array_cols * hw.macs_per_pe
     return {
-        "macs": hw.mac_units * table.mac_gates * gate,
-        "alus": pes * table.pe_gates * gate,
+        "macs": cells * (hw.multiplier_bits // 8) ** 2 * table.mac_gates * gate,
+        "alus": pes * lanes * table.pe_gates * gate,
         "lrm": pes * hw.lrm_size * byte,
         "l2m": hw.cores * hw.l2m_size * byte,
     }
@@ -43,6 +46,6 @@ def energy_mj(events: Array, cycles: Array, hw: HWConfig, table: Technology) -> 
         "links": events["link_bytes"] * table.link_pj_per_byte * scale,
         "leakage": cycles / hw.clock * table.leakage_mw_per_mm2 * sum(area_mm2(hw, table).values()),
         "dram": (events["read_bytes"] + events["write_bytes"])
-        * table.dram_pj_per_byte
+        * (hw.ext_pj_per_byte or table.dram_pj_per_byte)
         * _MJ_PER_PJ,
     }

@@ -22,9 +22,9 @@ ELEMENT = np.dtype(_words("at divisor", MAX_RANK) + _words("axis step count", le
 INSTRUCTION = np.dtype(
     _words("opcode family duty")
     + [(name, VIEW) for name in ("tensor", "source", "index", "shadow")]
-    + [("element", ELEMENT)]
+    + [("element", ELEMENT), ("window", ELEMENT)]  # of `tensor`; and of `source`, as a matmul's `a`
     + [(name, VECTOR) for name in ("dst", "a", "b", "c")]
-    + _words("k n keep a_zero b_zero shift block zero low high bits fill")
+    + _words("k n keep a_zero b_zero shift block zero low high bits fill pitch")
     + _words("grid active from_grid from_active work", 4)
     + _words("taps offset step stride", 2)
     + _words("box", MAX_RANK)
@@ -37,12 +37,14 @@ CONTROL = np.dtype(
     _words("engine signal first_patch last_patch first_wait last_wait first_loop last_loop")
 )
 EVENTS = np.dtype(
-    _words("macs alu_ops multiplies lrm_bytes l2m_bytes link_bytes read_bytes write_bytes")
+    _words(
+        "macs alu_ops multiplies lrm_bytes l2m_bytes bus_bytes link_bytes read_bytes write_bytes"
+    )
 )
 
 BITS, LOW, HIGH = np.array(TYPE_BITS), np.array(TYPE_LOW), np.array(TYPE_HIGH)
 BYTES = np.maximum(1, BITS // 8)
-IMMEDIATE, LRM, BUS = 0, 1, 2
+IMMEDIATE, LRM, BUS, WINDOW = 0, 1, 2, 3
 X_LANE, LAST_LANE = 3, 7
 
 
@@ -73,6 +75,8 @@ class Fault(IntEnum):
     VIEW = 5
     OVERLAP = 6
     VALUE = 7
+    ROW = 8
+    EACH = 9
 
 
 PROBLEMS = {
@@ -82,4 +86,6 @@ PROBLEMS = {
     Fault.VIEW: "a view is too large, is empty, or has a fill that its type cannot hold",
     Fault.OVERLAP: "dst overlaps a source that it would overwrite before reading",
     Fault.VALUE: "a shift, zero point, fill, block or window is out of range",
+    Fault.ROW: "a vector reaches past its row of LRM: raise the grid's pitch, or lrm_size",
+    Fault.EACH: "`each` does not give the elements that `k` and `n` call for",
 }

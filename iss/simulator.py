@@ -18,7 +18,7 @@ from ..isa.table import EXTERNAL, Duty
 from ..isa.types import Array, Type
 from ..isa.verifier import MAX_EXECUTED, verify
 from .decode import Decoded, decode
-from .records import LRM_SPACE, NEVER, PROBLEMS, UNKNOWN, Fault
+from .records import NEVER, PROBLEMS, UNKNOWN, Fault
 
 if TYPE_CHECKING:
     from .timing import Timeline
@@ -35,13 +35,28 @@ def _decoded(text: str, source: str, kind: Kind) -> Decoded:
     return decode(verify(parse_program(text, source), source, kind), kind)
 
 
+def _check_target(program: Program, hw: HWConfig) -> None:
+    """A compiled program's shares and waits hold only for the cores and engines that it was made for."""
+    keys = program.manifest.hw
+    if (cores := keys.get("cores", hw.cores)) != hw.cores:
+        target = f"{cores} core(s), not {hw.cores}"
+    elif "lrm_size" not in keys:  # written by hand, for no one machine
+        return
+    elif (kind := keys.get("kind", "mesh")) != hw.kind:
+        target = f"kind={kind}, not {hw.kind}"
+    elif hw.requant_lanes and not keys.get("requant_lanes"):
+        target = "requant_lanes=0, so it does not wait for an output pipeline"
+    elif hw.l2m_results == "written" != keys.get("l2m_results"):
+        target = "l2m_results=kept"
+    else:
+        return
+    raise NpulabError(f"{program.source}: was compiled for {target}. Compile it again.")
+
+
 class Simulator:
     def __init__(self, program: Program, hw: HWConfig) -> None:
         self.program, self.hw, self.machine = program, hw, machine_of(hw)
-        if (compiled_for := program.manifest.hw.get("cores", hw.cores)) != hw.cores:
-            raise NpulabError(
-                f"{program.source}: was compiled for {compiled_for} core(s), not {hw.cores}. Compile it again."
-            )
+        _check_target(program, hw)
         self.decoded = _decoded(program.text, program.source, self.kind)
         self.trace, self.timeline = self.time()
 
@@ -166,12 +181,11 @@ class Run:
         simulator.announce(execute, "simulator's kernels")
         self.simulator, self.capture, self._execute = simulator, capture, execute
         manifest, code = simulator.program.manifest, simulator.decoded.code
-        lrm_bytes = int(simulator.trace.reach[:, LRM_SPACE, 1].max(initial=1))
         probe_bytes = manifest.probe_bytes if capture else 0
         weights = simulator.program.weights
         try:
             self.space = new_workspace(
-                simulator.machine, manifest.ext_bytes, probe_bytes, lrm_bytes, len(code.controls)
+                simulator.machine, manifest.ext_bytes, probe_bytes, simulator.trace
             )
             self.space.ext[: manifest.weight_bytes] = weights
         except MemoryError:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..isa.costs import RATE_BITS
-from ..isa.table import CLASS_DUTIES, CYCLE_CLASSES, EXTERNAL, Duty, Space
+from ..isa.table import CLASS_DUTIES, CYCLE_CLASSES, EXTERNAL, PRODUCTS, Duty, Space
 from ..isa.types import Array
 from .records import EVENTS, LRM_SPACE
 from .simulator import Simulator
 
 UNLABELLED = "(no region)"
 _EXTERNAL_BOUND_SHARE = 1 / 4  # less than this is mostly the latency at a region's two ends
+_BOUND_OF_CLASS = {"mac": "macs", "compute": "alu", "data_array": "links"}
+_BUS_BOUND_SHARE = 0.9  # of the products' cycles; the rest is their start-up
 
 
 @dataclass(frozen=True)
@@ -99,19 +101,21 @@ class _Regions:
         return floors
 
     def bounds(self, breakdown: Array) -> list[str]:
-        from .kinds import ON_CHIP_BOUNDS  # imports Numba, which only a timed run has paid for
-
         simulator, kind = self.simulator, self.simulator.kind
         busy = {
             engine.name: self.active(self.followed & (self.line.engine == number), self.line.end)
             for number, engine in enumerate(kind.engines)
         }
         reading, writing = (busy[kind.engines[kind.engine_for(duty)].name] for duty in EXTERNAL)
-        weights = simulator.trace.events["l2m_bytes"] * (simulator.duty_at_pc == Duty.multiply)
-        weight_bytes, on_chip = (
-            np.bincount(self.at_pc, weights, self.count),
-            ON_CHIP_BOUNDS[simulator.hw.kind],
+        weights = simulator.trace.events["bus_bytes"] * np.isin(simulator.duty_at_pc, PRODUCTS)
+        bus_cycles = np.bincount(self.at_pc, weights, self.count) / (
+            simulator.hw.weight_bus_bytes * simulator.hw.cores
         )
+        flows = ("load", "store")
+        computing = [
+            busy[e.name] for e in kind.engines if not e.is_external and e.name not in flows
+        ]
+        flow_bound = np.max([busy[name] for name in flows], 0) >= np.max(computing, 0)
 
         def bound(region: int, row: Array) -> str:
             classes = dict(zip(CYCLE_CLASSES, row.tolist(), strict=True))
@@ -119,8 +123,12 @@ class _Regions:
                 return "none"
             if classes["data_external"] > row.sum() * _EXTERNAL_BOUND_SHARE:
                 return "ext_rd_bw" if reading[region] >= writing[region] else "ext_wr_bw"
-            by_engine = {name: cycles[region] for name, cycles in busy.items()}
-            return on_chip(simulator.machine, classes, by_engine, float(weight_bytes[region]))
+            if flow_bound[region]:
+                return "flow"
+            name = max(_BOUND_OF_CLASS, key=classes.__getitem__)
+            if name == "mac" and bus_cycles[region] > _BUS_BOUND_SHARE * classes["mac"]:
+                return "weight_bus"
+            return _BOUND_OF_CLASS[name]
 
         return [bound(region, row) for region, row in enumerate(breakdown)]
 

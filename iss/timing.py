@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..isa.costs import Machine
+from ..isa.costs import SHARED_BUS, Machine, ceil_div
 from ..isa.kinds import Kind
+from ..isa.table import Duty
 from ..isa.types import Array
 from .jit import entry, inner
-from .records import NEVER, UNKNOWN
+from .records import NEVER, UNKNOWN, Record
 from .trace import Trace
 
 _UNIT = np.dtype([(name, np.int64) for name in ("head", "issued", "free", "ready", "left")])
+_CHANNEL = np.dtype([(name, np.int64) for name in ("free", "last_engine", "last_byte")])
+_NO_CHANNEL = -1
 
 
 class Timeline(NamedTuple):
@@ -29,10 +32,12 @@ class Engines(NamedTuple):
     queue: Array  # one core's entries, sorted by engine
     first: Array  # for each engine, into `queue`
     latency: Array
-    is_shared: Array  # by all cores
+    channel: Array  # the external one that it uses
     units: Array  # [core, engine]
     issued: Array  # for each core
-    channel_free: Array
+    channels: Array
+    port_user: int  # the engine that shares L2M's port with the DMAs, if one does
+    port_free: Array  # for each core
     started: Array  # one counter
 
 
@@ -46,22 +51,39 @@ def new_timeline(
     count = len(kind.engines)
     first = np.searchsorted(engine[queue], np.arange(count + 1))
     latency = np.array([each.latency_cycles(machine) for each in kind.engines])
-    is_shared = np.array([each.is_external and machine.cores > 1 for each in kind.engines])
-    units = np.zeros((machine.cores, count), _UNIT)
-    units["ready"] = UNKNOWN
-    counters = (np.zeros(size, np.int64) for size in (machine.cores, count, 1))
-    return timeline, Engines(queue, first, latency, is_shared, units, *counters)
+    # A channel has the number of its first engine.
+    bus = kind.engine_for(Duty.read) if machine.ext_bus == SHARED_BUS else None
+    channel = [
+        _NO_CHANNEL if not each.is_external else number if bus is None else bus
+        for number, each in enumerate(kind.engines)
+    ]
+    units, channels = np.zeros((machine.cores, count), _UNIT), np.zeros(count, _CHANNEL)
+    units["ready"] = channels["last_engine"] = UNKNOWN
+    port_user = kind.engine_for(Duty.matmul) if machine.l2m_port_bytes else UNKNOWN
+    issued, port_free, started = (np.zeros(n, np.int64) for n in (machine.cores, machine.cores, 1))
+    return timeline, Engines(
+        queue,
+        first,
+        latency,
+        np.array(channel),
+        units,
+        issued,
+        channels,
+        port_user,
+        port_free,
+        started,
+    )
 
 
 @inner
-def _issue(trace: Trace, timeline: Timeline, engines: Engines, depth: int, core: int) -> None:
+def _issue(trace: Trace, timeline: Timeline, engines: Engines, machine: Machine, core: int) -> None:
     """Runs a sequencer until a queue is full."""
-    base = core * trace.length
+    base, depth = core * trace.length, machine.queue_depth
     while engines.issued[core] < trace.length:
         number = base + engines.issued[core]
         engine = timeline.engine[number]
         unit = engines.units[core, engine]
-        cycle = timeline.issue[number - 1] + 1 if number > base else 0
+        cycle = timeline.issue[number - 1] + 1 if number > base else machine.launch_cycles
         if unit.issued >= depth:
             freed = timeline.start[
                 base + engines.queue[engines.first[engine] + unit.issued - depth]
@@ -85,6 +107,28 @@ def _ready_cycle(trace: Trace, timeline: Timeline, number: int, engine_free: int
     return cycle
 
 
+@inner
+def _past_refreshes(machine: Machine, start: int, cycles: int) -> int:
+    """When `cycles` of work end, if they pause for the refresh that closes each interval."""
+    interval = machine.ext_refresh_interval_cycles
+    usable = max(1, interval - machine.ext_refresh_cycles)
+    last = start // interval * usable + min(start % interval, usable) + cycles - 1
+    return last // usable * interval + last % usable + 1
+
+
+@inner
+def _transfer(
+    channel: Record, machine: Machine, engine: int, size: int, start: int, cycles: int
+) -> int:
+    """Gives the channel to an engine at `start`, and says until when."""
+    if size and UNKNOWN != channel.last_engine != engine:
+        start = max(start, channel.last_byte + machine.ext_turnaround_cycles)
+    channel.free = _past_refreshes(machine, start, cycles)
+    if size:
+        channel.last_engine, channel.last_byte = engine, channel.free
+    return channel.free
+
+
 @entry
 def advance(
     trace: Trace, timeline: Timeline, engines: Engines, machine: Machine, events: int
@@ -93,7 +137,7 @@ def advance(
     for _ in range(events):
         start = ready = chosen_core = chosen_engine = number = UNKNOWN
         for core in range(machine.cores):
-            _issue(trace, timeline, engines, machine.queue_depth, core)
+            _issue(trace, timeline, engines, machine, core)
             for engine in range(len(engines.latency)):
                 unit = engines.units[core, engine]
                 if unit.head == unit.issued:
@@ -103,9 +147,14 @@ def advance(
                     unit.ready = _ready_cycle(trace, timeline, head, unit.free)
                 if unit.ready == UNKNOWN:
                     continue
-                cycle = max(unit.ready, engines.channel_free[engine])
-                if start == UNKNOWN or cycle < start or (cycle == start and unit.ready < ready):
-                    start, ready, number = cycle, unit.ready, head
+                cycle = since = unit.ready
+                if engines.channel[engine] != _NO_CHANNEL:
+                    cycle = max(cycle, engines.channels[engines.channel[engine]].free)
+                elif engine == engines.port_user:
+                    cycle = max(cycle, engines.port_free[core])
+                    since = cycle + 1  # a DMA of the same cycle goes first
+                if start == UNKNOWN or cycle < start or (cycle == start and since < ready):
+                    start, ready, number = cycle, since, head
                     chosen_core, chosen_engine = core, engine
         if start == UNKNOWN:
             return False
@@ -114,12 +163,22 @@ def advance(
             timeline.start[number], unit.left = start, trace.cycles[number]
             timeline.order[engines.started[0]] = number
             engines.started[0] += 1
-        held = unit.left
-        if engines.is_shared[chosen_engine]:
-            held = min(held, machine.ext_slice_cycles)
-            engines.channel_free[chosen_engine] = start + held
+            if engines.port_user != UNKNOWN:
+                size, free = trace.ext_bytes[number], engines.port_free[chosen_core]
+                taken = (
+                    unit.left
+                    if chosen_engine == engines.port_user
+                    else ceil_div(size, machine.l2m_port_bytes)
+                )
+                engines.port_free[chosen_core] = max(free, start) + taken
+        held, end = unit.left, start + unit.left
+        if engines.channel[chosen_engine] != _NO_CHANNEL:
+            if machine.cores > 1 or machine.ext_bus == SHARED_BUS:
+                held = min(held, machine.ext_slice_cycles)
+            channel = engines.channels[engines.channel[chosen_engine]]
+            end = _transfer(channel, machine, chosen_engine, trace.ext_bytes[number], start, held)
         unit.left -= held
-        unit.free = unit.ready = start + held
+        unit.free = unit.ready = end
         if not unit.left:
             timeline.end[number] = unit.free
             timeline.done[number] = unit.free + engines.latency[chosen_engine]

@@ -11,7 +11,7 @@ from ..isa.costs import Machine
 from ..isa.types import Array
 from .cycles import cycles_of
 from .decode import Code, Decoded
-from .footprint import check
+from .footprint import check, positions_of, window_pitch
 from .jit import as_int, entry, inner
 from .operands import Frame, evaluate, new_frame, resolve
 from .records import EVENTS, LRM_SPACE, NEVER, Fault
@@ -30,6 +30,7 @@ class Trace(NamedTuple):
     edges: Array
     events: Array  # for each pc
     reach: Array  # for each pc and memory: the least address, and the one after the greatest
+    largest: Array  # of any instruction: its positions, and the bytes in which its `a` is laid out
 
 
 class Signals(NamedTuple):
@@ -57,6 +58,7 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
         np.zeros(edges, np.int32),
         np.zeros(len(controls), EVENTS),
         np.zeros((len(controls), LRM_SPACE + 1, 2), np.int64),
+        np.zeros(2, np.int64),
     )
     signalled = controls["signal"].astype(np.int32)[sequence]
     by_semaphore = np.argsort(signalled, kind="stable")
@@ -109,6 +111,9 @@ def unroll(
         for space in range(len(sizes)):
             if reach[space, 0] < 0 or reach[space, 1] > sizes[space]:
                 return Fault.OUTSIDE.value, number
+        positions = positions_of(ins.active)
+        trace.largest[0] = max(trace.largest[0], positions)
+        trace.largest[1] = max(trace.largest[1], positions * window_pitch(ins))
         events = trace.events[pc]
         before = events.read_bytes + events.write_bytes
         trace.cycles[number] = cycles_of(ins, machine, events)

@@ -159,7 +159,7 @@ class Job:
             manifest.preprocessing = Preprocessing.of(
                 prepared.model.metadata.get(METADATA_KEY), self._preprocessing
             ).model_dump()
-            if str(self._model).startswith(ZOO):
+            if isinstance(self._model, str) and self._model.startswith(ZOO):
                 manifest.warnings.clear()  # its weights are random, so its outputs never meant anything
             self._compile_s = time.perf_counter() - started
             for warning in manifest.warnings:

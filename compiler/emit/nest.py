@@ -1,6 +1,6 @@
 """One tiled nest as loops of instructions. `schedule/tiling.py` draws the loops."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from math import prod
 
@@ -9,7 +9,7 @@ from ...isa.table import Duty
 from ..lower.terms import Role
 from ..schedule.placement import Member
 from ..schedule.tiling import Level
-from .kinds import TileMapping
+from .kinds import GridMapping
 from .operands import Operands
 from .staging import StagedBox
 from .waits import Emitted, add_waits
@@ -22,12 +22,12 @@ class NestEmitter:
         self.operands, self.member, self.base = operands, member, base
         self.name, self.writer, self.cursor = operands.name, operands.views.writer, operands.cursor
         self.tiling, self.nest = member.tiling, member.tiling.nest
-        self.emitted = Emitted(self.nest)
+        self.emitted = Emitted(self.nest, self.tiling.engines)
         # With one k tile, a product's input stays in LRM for all of the slab's channels.
         self.is_stationary = self.nest.is_product and self.tiling.k_tiles == 1
         self.channel_loops: tuple[Loop, ...] = ()  # the accumulator changes with each turn of these
 
-    def emit(self, mapping_for: Callable[[Operands], TileMapping]) -> Emitted:
+    def emit(self, mapping_for: type[GridMapping]) -> Emitted:
         nest, tiling, cursor = self.nest, self.tiling, self.cursor
         trips, width = tiling.trips[nest.channel], tiling.groups * tiling.n
         with ExitStack() as loops:
@@ -50,7 +50,7 @@ class NestEmitter:
         add_waits(self.emitted, self.operands)
         return self.emitted
 
-    def channel_tile(self, mapping: TileMapping) -> None:
+    def channel_tile(self, mapping: GridMapping) -> None:
         """The loops over k, then the epilogue and the store."""
         nest, cursor, self.channel_loops = self.nest, self.cursor, self.writer.loops
         self.refill(Level.CHANNELS)
@@ -92,11 +92,16 @@ class NestEmitter:
         """Reads the inputs and the constants that are due at this level."""
         inputs = (step for step in self.member.staging if step <= self.nest.reduction)
         self.declare_staging(step for step in inputs if self.staging_level(step) is level)
+        # A slab comes in parts, so that it does not hold up the tiles' own reads. The matrix
+        # unit has no LRM to load ahead into, so there a part comes with each k tile's input.
+        reads_each_k = self.tiling.on_matrix_unit and any(
+            self.staging_level(step) is Level.INNER for step in self.member.staging
+        )
         for feed in self.operands.feeds.values():
             if level is feed.stream.level:
                 feed.unit_loops = self.writer.loops
-            # A slab comes in parts, so that it does not hold up the tiles' own reads.
-            if not feed.stream.is_whole and level is max(feed.stream.level, Level.TILE):
+            in_parts = Level.INNER if reads_each_k and feed.stream.kind == "weights" else Level.TILE
+            if not feed.stream.is_whole and level is max(feed.stream.level, in_parts):
                 feed.emit_refill(self.writer)
 
     def declare_staging(self, steps: Iterable[int]) -> None:
@@ -114,23 +119,23 @@ class NestEmitter:
             if step != self.nest.store:
                 self.emitted.transfers[step] = box.read()
 
-    def steps(self, mapping: TileMapping, numbers: range) -> None:
+    def steps(self, mapping: GridMapping, numbers: range) -> None:
         for number in numbers:
             duty = self.nest.steps[number].duty
             if duty is Duty.load:
-                self.emitted.ops[number], *relays = mapping.load(number)
-                self.emitted.relays.update((number, relay) for relay in relays)
+                for place, op in zip(
+                    (self.emitted.ops, self.emitted.relays), mapping.load(number), strict=False
+                ):
+                    place[number] = op
             elif duty is Duty.store:
                 self.emitted.ops[number] = mapping.store(number)
             else:
-                self.emitted.ops[number] = self.arithmetic(number, mapping.grid)
+                self.emitted.ops[number] = self.arithmetic(number, mapping)
 
-    def arithmetic(self, number: int, grid: Int) -> Op:
+    def arithmetic(self, number: int, mapping: GridMapping) -> Op:
         nest, step, loops = self.nest, self.nest.steps[number], self.writer.loops
-        operands, k = (
-            self.operands.sources(number),
-            prod(self.cursor.counts[d] for d in nest.reduced),
-        )
+        mnemonic, operands = mapping.instruction(number)
+        k = prod(self.cursor.counts[dim] for dim in nest.reduced)
         if number == nest.reduction:
             operands |= {**self.operands.weights(), "k": k}
             operands |= {"keep": self.cursor.k_tile} if self.cursor.k_tile != 0 else {}
@@ -138,11 +143,11 @@ class NestEmitter:
         if step.table is not None:
             operands["b"] = self.operands.table(number)
         return self.writer.op(
-            step.op,
+            mnemonic,
             f"{self.name}.step{number}",
             dst=self.operands.result(number, loops),
             **operands,
             n=self.tiling.n * (k if number < nest.reduction else 1),
-            on=grid,
+            on=mapping.grid,
             **step.operands,
         )

@@ -8,7 +8,6 @@ from ...isa.expr import Int, variable
 from ...isa.syntax import Indexed
 from ...isa.types import Type
 from ..lower.nests import PerChannel, Result, Source
-from ..schedule.lrm import plan_lrm
 from .cursor import Cursor
 from .descriptors import Descriptors
 from .feeds import Feed
@@ -27,11 +26,7 @@ class Operands:
         self, name: str, views: Descriptors, cursor: Cursor, feeds: Sequence[Feed]
     ) -> None:
         self.name, self.views, self.cursor = name, views, cursor
-        self.tiling, self.nest, self.lrm = (
-            cursor.tiling,
-            cursor.tiling.nest,
-            plan_lrm(cursor.tiling.nest),
-        )
+        self.tiling, self.nest, self.lrm = cursor.tiling, cursor.tiling.nest, cursor.tiling.lrm
         self.feeds = {feed.stream.kind: feed for feed in feeds}
         self.boxes: dict[int, StagedBox] = {}  # by step, for tensors in external memory
         self.results: dict[int, Indexed] = {}

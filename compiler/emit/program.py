@@ -85,7 +85,7 @@ class _Emitter:
         nest = member.tiling.nest
         self.writer.region = ""
         self.enter(nest, "")
-        self.writer.line(comment=member.tiling.describe())
+        self.writer.line(comment=self.plan.describe(member.tiling))
         cursor = Cursor(member.tiling, self.starts(placed, nest, block))
         operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest])
         return NestEmitter(operands, member, placed.address).emit(self.mapping)
@@ -158,7 +158,7 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
         notes = []
         for nest in region.nests:
             member, placed = members[nest]
-            notes.append(member.tiling.describe() + ", depth first" * placed.cascade.in_blocks)
+            notes.append(plan.describe(member.tiling) + ", depth first" * placed.cascade.in_blocks)
         regions.append(
             Region(
                 label=f"r{number}",

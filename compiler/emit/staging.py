@@ -75,7 +75,11 @@ class StagedBox:
         `ends` are where this core's share of a dim stops.
         """
         box = tuple(counts[index.steps[0][0]] if index.steps else 1 for index in self.access.index)
-        dims = (index.steps[0][0] if index.steps else -1 for index in self.access.index)
+        dims = [index.steps[0][0] if index.steps else -1 for index in self.access.index]
+        for dim in (
+            ends.keys() - dims
+        ):  # of size 1, so there is one share, and it is the first core's
+            box = (greatest(0, 2 - ends[dim]), *box[1:])
         shape: Any = tuple(
             least(size, ends[dim]) if dim in ends else size
             for dim, size in zip(dims, self.access.view.shape, strict=True)

@@ -1,9 +1,10 @@
 """The waits between one nest's own instructions."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from ...isa.table import Duty
 from ..lower.nests import Nest, PerChannel, Result
+from ..schedule.lrm import Engines
 from ..schedule.tiling import DOUBLE
 from .operands import Operands
 from .writer import Op
@@ -14,6 +15,7 @@ class Emitted:
     """A nest's instructions, by step."""
 
     nest: Nest
+    engines: Engines
     ops: dict[int, Op] = field(default_factory=dict)
     relays: dict[int, Op] = field(default_factory=dict)  # what takes a load's data on to its slot
     transfers: dict[int, Op] = field(default_factory=dict)  # to or from external memory
@@ -25,11 +27,13 @@ class Emitted:
     @property
     def openers(self) -> list[Op]:
         """The instructions that write LRM before any other of this nest has run."""
-        steps = self.nest.steps
-        loads = [n for n, step in enumerate(steps) if step.duty is Duty.load]
-        first = next(n for n, step in enumerate(steps) if step.duty is not Duty.load)
-        is_fed = any(isinstance(source, Result) for source in steps[first].sources)
-        return [self.ops[n] for n in loads[:1] + [first] * (not is_fed)]
+        firsts = (self.engines.index(engine) for engine in dict.fromkeys(self.engines))
+        steps = ((n, self.nest.steps[n].sources) for n in firsts if n in self.ops)
+        return [
+            self.ops[number]
+            for number, sources in steps
+            if not any(isinstance(source, Result) and source.step in self.ops for source in sources)
+        ]
 
 
 def _pipe(producer: Op, first: Op, final: Op, copies: int) -> None:
@@ -43,24 +47,38 @@ def _takes_parameters(nest: Nest) -> list[int]:
     return [number for number, each in sources if any(isinstance(s, PerChannel) for s in each)]
 
 
+def _keep_in_order(emitted: Emitted, steps: list[int]) -> None:
+    """Each step waits for the one before it, and the first for the end of each loop's last turn."""
+    ops, engines = emitted.ops, emitted.engines
+    for earlier, later in pairwise(steps):
+        if engines[earlier] != engines[later]:
+            ops[later].after(ops[earlier])
+    for last in {*steps[-1:], emitted.nest.reduction}.intersection(steps):
+        if engines[last] != engines[steps[0]]:
+            ops[steps[0]].after(ops[last], 1)
+
+
 def add_waits(emitted: Emitted, operands: Operands) -> None:
-    nest, ops, lrm = emitted.nest, emitted.ops, operands.lrm
-    for number, step in enumerate(nest.steps[:-1]):
-        first, final = ops[lrm.first_use[number]], ops[lrm.last_use[number]]
-        if relay := emitted.relays.get(number):
-            _pipe(ops[number], relay, relay, DOUBLE)
-        elif step.duty is Duty.load or final is emitted.store:
-            _pipe(ops[number], first, final, DOUBLE)
+    nest, ops = emitted.nest, emitted.ops
+    for producer, first, last in operands.lrm.handovers:
+        relay = emitted.relays.get(producer)
+        _pipe(ops[producer], relay or ops[first], relay or ops[last], DOUBLE)
+    _keep_in_order(emitted, operands.lrm.turns)
     for number, transfer in emitted.transfers.items():
         copies = operands.boxes[number].copies
         if number == nest.store:
             _pipe(ops[number], transfer, transfer, copies)
         else:
-            _pipe(transfer, ops[number], ops[number], copies)
+            reader = ops.get(number) or ops[nest.reduction]  # the matrix unit loads by itself
+            _pipe(transfer, reader, reader, copies)
     users = {
         "weights": [nest.reduction],
         "tables": list(nest.tables),
         "parameters": _takes_parameters(nest),
     }
     for stream, feed in operands.feeds.items():
-        feed.order(ops[users[stream][0]], ops[users[stream][-1]], *operands.cursor.tile_of(stream))
+        by_engine: dict[int, list[Op]] = {}
+        for number in users[stream]:
+            by_engine.setdefault(emitted.engines[number], []).append(ops[number])
+        for each in by_engine.values():
+            feed.order(each[0], each[-1], *operands.cursor.tile_of(stream))

@@ -45,8 +45,10 @@ class Step:
     table: Array | None = None
 
     @property
-    def duty(self) -> Duty | None:
-        return TABLE[self.op].duty
+    def duty(self) -> Duty:
+        duty = TABLE[self.op].duty
+        assert duty is not None, "a step is an instruction"
+        return duty
 
 
 @dataclass(frozen=True, eq=False)

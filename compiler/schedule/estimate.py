@@ -6,13 +6,15 @@ The machine's kind gives the cycles when all operands are in L2M. This adds exte
 from collections.abc import Collection, Iterable
 from functools import reduce
 from math import prod
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ...isa import costs
 from ...isa.costs import Count, Machine
-from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
+from ..lower.nests import PerChannel, Step
+from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling, link_axes
 
 
 class OnChip(NamedTuple):
@@ -47,10 +49,32 @@ def largest(*counts: Count) -> Count:
 
 def paid_bytes(element_bytes: int, axes: Iterable[tuple[int, Count]], unit_bytes: int) -> Count:
     """The bytes charged for a box whose axes are (stride in elements, count)."""
-    ordered = sorted(axes, key=lambda axis: axis[0])
+    ordered = sorted(axes, key=itemgetter(0))
     strides, counts = [stride for stride, _ in ordered], [count for _, count in ordered]
     run = costs.contiguous_run(1, strides, counts, is_sorted=True)
     return costs.paid_bytes(prod(counts) * element_bytes, run * element_bytes, unit_bytes)
+
+
+def tile_bytes(tiling: Tiling, step: int, machine: Machine) -> Count:
+    """What one instruction pays for, to move a step's tile through L2M's port."""
+    access = tiling.nest.accesses[step]
+    links = zip(link_axes(tiling.nest) or (), tiling.spans if step == 0 else (), strict=False)
+    patches = {link.axis: link.stride * span for link, span in links}
+    axes = []
+    for axis, (index, stride) in enumerate(zip(access.index, access.view.strides, strict=True)):
+        if axis in patches:
+            axes.append((abs(stride), patches[axis]))
+        elif stride:
+            for dim, factor in reversed(index.steps):
+                apart = abs(stride) * factor if index.divisor == 1 else costs.SCATTERED
+                axes.append((apart, tiling.extent(dim, Level.INNER)))
+    return paid_bytes(access.view.buffer.type.bytes, axes, machine.l2m_word_bytes)
+
+
+def constant_bytes(tiling: Tiling, step: Step) -> Count:
+    """What an ALU instruction takes over the weight bus."""
+    vectors = sum(source.type.bytes for source in step.sources if isinstance(source, PerChannel))
+    return tiling.groups * tiling.n * vectors + (0 if step.table is None else step.table.nbytes)
 
 
 def staging_bytes(tiling: Tiling, step: int, in_block: bool) -> tuple[Count, Count]:
@@ -83,11 +107,16 @@ def _weight_traffic(
     tiling: Tiling, on_chip: OnChip, has_staged_inputs: bool, machine: Machine
 ) -> _Traffic:
     visits, per_byte = tiling.visits, 2**costs.RATE_BITS / machine.read_rate
-    tile_bytes = tiling.weight_tile_bytes + tiling.parameter_tile_bytes
-    tile = costs.round_up(tile_bytes, machine.ext_burst_bytes) * per_byte
+    size = tiling.weight_tile_bytes + tiling.parameter_tile_bytes
+    tile = costs.round_up(size, machine.ext_burst_bytes) * per_byte
     slab = _channel_tile_bytes(tiling) * tiling.slab * per_byte
     if has_staged_inputs:  # they queue behind the first weights
         lead = np.where(tiling.streamed, tile, slab)
+        if tiling.on_matrix_unit:  # and behind all that a ring starts with
+            slabs = np.where(visits[Level.SLAB] <= DOUBLE, visits[Level.SLAB], 1)
+            lead = lead * np.where(
+                tiling.streamed, np.minimum(STREAM_SLOTS - 1, visits[Level.INNER]), slabs
+            )
     else:
         # The first position tile may outrun its weights. They may also have been prefetched,
         # which is not known yet, so half of that wait is counted.
@@ -96,6 +125,8 @@ def _weight_traffic(
         second = (visits[Level.SLAB] > 1) * (2 * slab - on_chip.cycles / visits[Level.SLAB])
         lead = tile / 2 + np.where(tiling.streamed, 0, largest(0, outrun / 2, second))
     tiles, slot_life = visits[Level.INNER], tile + machine.ext_latency_cycles + on_chip.k_tile
+    if tiling.on_matrix_unit and machine.l2m_port_bytes:  # the next tiles' reads get there first
+        slot_life = slot_life + (STREAM_SLOTS - 1) * size / machine.l2m_port_bytes
     return _Traffic(
         read=np.where(tiling.streamed, tile * tiles, _all_weight_bytes(tiling) * per_byte),
         lead=lead,
@@ -110,9 +141,19 @@ def _staged_traffic(tiling: Tiling, step: int, on_chip: OnChip, machine: Machine
     if access.rows:
         strides[0] = costs.SCATTERED
     box = (np.minimum(size, tiling.rows(step, a)) for a, size in enumerate(tiling.box(step, level)))
-    axes = zip(strides, box, strict=True)
-    paid = paid_bytes(access.view.buffer.type.bytes, axes, machine.ext_burst_bytes)
-    one = costs.dma_cycles(paid, machine.write_rate if writes else machine.read_rate)
+    axes, size = (
+        sorted(zip(strides, box, strict=True), key=itemgetter(0)),
+        access.view.buffer.type.bytes,
+    )
+    paid, pages = paid_bytes(size, axes, machine.ext_burst_bytes), 0
+    if machine.ext_page_miss_cycles:
+        apart = [max(costs.SCATTERED, stride * size) for stride, _ in axes]
+        pages = costs.opened_pages(
+            machine.ext_page_bytes, size, apart, [count for _, count in axes]
+        )
+    one = costs.dma_cycles(
+        machine, paid, pages, machine.write_rate if writes else machine.read_rate
+    )
     tiled = [dim for dim in nest.positions if tiling.is_fixed(dim, level) and access.uses(dim)]
     every = one * tiling.visits[level] * tiling.filled(tiled)
     in_use = on_chip.k_tile if level is Level.INNER else on_chip.epilogue
@@ -121,6 +162,23 @@ def _staged_traffic(tiling: Tiling, step: int, on_chip: OnChip, machine: Machine
     if writes:
         return _Traffic(write=every, tail=one + latency, turnover=turnover)
     return _Traffic(read=every, lead=one + latency, turnover=turnover)
+
+
+def _fed_from_l2m(
+    tiling: Tiling, on_chip: OnChip, level: Level, bus_cycles: Count, machine: Machine
+) -> Count:
+    """The least cycles in which the matrix unit can get its staged inputs, as it holds each while it works."""
+    boxes, products = tiling.visits[level], tiling.visits[Level.INNER]
+    work, arrival = (
+        (on_chip.cycles - on_chip.drain) / boxes,
+        bus_cycles / boxes + machine.ext_latency_cycles,
+    )
+    # All other transfers of one turn stand between two reads of the input.
+    two_buffers = (arrival + work + on_chip.k_tile - on_chip.cycles / products) / DOUBLE
+    # The next read is issued only a queue's length before it is needed.
+    queued = np.maximum(products, tiling.visits[Level.CHANNELS] * (len(tiling.nest.steps) - 3))
+    cover = work * np.minimum(1, machine.queue_depth * boxes / queued)
+    return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
 
 
 def estimate(
@@ -139,8 +197,25 @@ def estimate(
     levels = [tiling.staging_level(step) for step in external if step <= nest.reduction]
     last_work = on_chip.cycles / visits[min(levels, default=Level.INNER)] + on_chip.drain
     first_work = on_chip.cycles / visits[Level.CHANNELS] + lead
-    work_bound = lead + largest(on_chip.cycles, *each.turnover) + tail
+    is_shared, turnovers = machine.ext_bus == costs.SHARED_BUS, list(each.turnover)
+    if tiling.on_matrix_unit and levels:
+        turnovers.append(
+            _fed_from_l2m(tiling, on_chip, max(levels), read + write * is_shared, machine)
+        )
+    if (
+        tiling.on_matrix_unit and machine.l2m_port_bytes
+    ):  # it stands still for all but the first and last bytes
+        moved = (
+            largest(0, read - lead) * machine.read_rate
+            + largest(0, write - tail) * machine.write_rate
+        )
+        turnovers.append(on_chip.cycles + moved / 2**costs.RATE_BITS / machine.l2m_port_bytes)
+    work_bound = lead + largest(on_chip.cycles, *turnovers) + tail
     read_bound, write_bound = read + last_work + tail, write + first_work
+    if is_shared:  # but for the last, writes take their turns with reads
+        read_bound = (
+            read + write + last_work + (machine.ext_latency_cycles if nest.store in external else 0)
+        )
     return Estimate(
         cycles=largest(work_bound, read_bound, write_bound),
         channel_cycles=read + write,

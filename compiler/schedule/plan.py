@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from math import inf
 
 import numpy as np
@@ -14,10 +15,12 @@ from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
 from .cascades import Cascade, external_steps
 from .depth_first import fuse_depth_first
+from .kinds import TILERS
 from .placement import Placed, place
 from .residency import Residency, place_tensors
 from .search import Search
 from .split import split_across_cores
+from .tiling import Tiling
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Plan:
     resident: Mapping[Buffer, int]
     replicas: int
     sharers: int  # the cores that each nest is split across
+    kind: str
+
+    def describe(self, tiling: Tiling) -> str:
+        streams = bool(tiling.streamed and tiling.nest.weights)
+        return TILERS[self.kind].describe(tiling) + ", weights streamed" * streams
 
     def __str__(self) -> str:
         lines = [f"tensor {b.name}: {format_size(b.size)} at {a}" for b, a in self.resident.items()]
@@ -54,7 +62,7 @@ class Plan:
             for member in placed.members:
                 nest = member.tiling.nest
                 region = self.lowered.regions[self.lowered.region_of[nest]]
-                lines.append(f"  {region.name}: {member.tiling.describe()}")
+                lines.append(f"  {region.name}: {self.describe(member.tiling)}")
                 lines += (
                     f"    staging for {nest.accesses[step].view.buffer.name}: {copies} x {format_size(size)} at {placed.address + offset}"
                     for step, (offset, size, copies) in member.staging.items()
@@ -83,7 +91,8 @@ def _refusal(lowered: Lowered, cascades: list[Cascade], search: Search) -> Npula
             tuple(d.size for d in nest.dims),
         )
         lrm = min(
-            int(np.min(batch.lrm_bytes)) for batch in search.tiler.candidates(nest, sizes, machine)
+            int(np.min(search.tiler.lrm_needed(batch)))
+            for batch in search.tiler.candidates(nest, sizes, machine)
         )
         l2m = search.frontier(nest, external_steps(nest, set()))
         if lrm > machine.lrm_size:
@@ -114,23 +123,29 @@ def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str,
 
 def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions) -> Plan:
     machine, splits = machine_of(hw), options.split and hw.cores > 1
-    # Each core can count on its share of the channels.
+    # Each core can count on its share of the channels, between refreshes.
+    share = Fraction(
+        hw.ext_refresh_interval_ns - hw.ext_refresh_ns, hw.ext_refresh_interval_ns * hw.cores
+    )
     machine = machine._replace(
-        read_rate=max(1, machine.read_rate // hw.cores),
-        write_rate=max(1, machine.write_rate // hw.cores),
+        read_rate=max(1, int(machine.read_rate * share)),
+        write_rate=max(1, int(machine.write_rate * share)),
     )
     search = Search(machine, _pins(lowered, options))
+    # A core cannot read another's L2M, so a split inference passes its tensors through external memory.
+    keeps_results = hw.l2m_results == "kept" and not splits
     if splits:
         cascades = [split_across_cores(nest, search) for nest in lowered.nests]
-    elif options.depth_first:
+    elif options.depth_first and keeps_results:
         cascades = fuse_depth_first(lowered.nests, search)
     else:
         cascades = [Cascade((nest,)) for nest in lowered.nests]
-    # A core cannot read another's L2M, so a split inference passes its tensors through external memory.
-    residency = Residency(cascades, search) if splits else place_tensors(cascades, search)
+    residency = place_tensors(cascades, search) if keeps_results else Residency(cascades, search)
     if any(
         residency.cost(number, residency.budget(number)) == inf for number in range(len(cascades))
     ):
         raise _refusal(lowered, cascades, search)
     placed = place(residency, options.prefetch)
-    return Plan(lowered, placed, residency.addresses, *((1, hw.cores) if splits else (hw.cores, 1)))
+    return Plan(
+        lowered, placed, residency.addresses, *((1, hw.cores) if splits else (hw.cores, 1)), hw.kind
+    )

@@ -19,9 +19,20 @@ from .tiling import Level, Tiling
 # The estimates' median error is 3%, so a smaller gap does not show which is faster.
 SLACK_WEIGHT = 0.05
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
-# The rows of a batch: weights in one slab, two, four, slabs of one channel tile (0), and streamed.
-_SLAB_DIVISORS = np.array([1, 2, 4, 0, 1])[:, None]
-_STREAMED = np.arange(len(_SLAB_DIVISORS))[:, None] == len(_SLAB_DIVISORS) - 1
+_OUTSIDE_THE_ARRAY = dict.fromkeys(
+    (
+        "l2m_size",
+        "read_rate",
+        "write_rate",
+        "cores",
+        "dram",
+        "launch_cycles",
+        "l2m_port_bytes",
+        "l2m_results",
+    )
+    + tuple(key for key in Machine._fields if key.startswith("ext_")),
+    0,
+)
 _STAGING_LEVELS = (Level.WHOLE, Level.ROW, Level.TILE, Level.INNER)
 
 
@@ -41,13 +52,15 @@ def _signature(nest: Nest) -> Hashable:
     return nest.dims, tuple(steps)
 
 
-def _with_slabs(tiling: Tiling) -> Tiling:
-    trips = tiling.trips[tiling.nest.channel]
-    divides = (_SLAB_DIVISORS > 0) & (trips % np.maximum(1, _SLAB_DIVISORS) == 0)
+def _with_slabs(tiling: Tiling, divisors: tuple[int, ...]) -> Tiling:
+    """A row for each number of slabs, then one for slabs of one channel tile, and one for streaming."""
+    trips, parts = tiling.trips[tiling.nest.channel], np.array(divisors)[:, None]
+    slabs = np.where(trips % parts == 0, trips // parts, 1)
+    rows = np.arange(len(divisors) + 2)[:, None]
     return replace(
         tiling,
-        slab=np.where(divides, trips // np.maximum(1, _SLAB_DIVISORS), 1),
-        streamed=_STREAMED,
+        slab=np.vstack([slabs, np.ones_like(trips), trips]),
+        streamed=rows == rows[-1],
     )
 
 
@@ -55,8 +68,7 @@ def _promising(tiling: Tiling, machine: Machine) -> Tiling:
     """The fastest candidates for each rough size of input, weight and output tile."""
     tiler, in_one_slab = tiler_of(machine), replace(tiling, slab=tiling.trips[tiling.nest.channel])
     cycles = tiler.on_chip(in_one_slab, machine).cycles * (1 + SLACK_WEIGHT * tiler.effort(tiling))
-    positions = prod(tiling.tile[dim] for dim in tiling.nest.positions)
-    sizes = (positions, tiling.groups * tiling.n, tiling.k)
+    sizes = (tiling.positions, tiling.groups * tiling.n, tiling.k)
     octaves = [np.frexp(size)[1] for size in np.broadcast_arrays(*sizes)]
     buckets = [int(octave.max()) + 1 for octave in octaves]
     bucket = np.ravel_multi_index(octaves, buckets)
@@ -100,16 +112,18 @@ def array_candidates(
     nest: Nest, sizes: tuple[int, ...], machine: Machine, pins: Mapping[str, int]
 ) -> list[tuple[Tiling, OnChip]]:
     # L2M and the external channels play no part yet, so a sweep over them does this once.
-    inner = machine._replace(l2m_size=0, read_rate=0, write_rate=0, ext_latency_cycles=0, cores=0)
+    inner = machine._replace(**_OUTSIDE_THE_ARRAY)
     problem = _Problem(_signature(nest), sizes, inner, tuple(pins.items()))
     if problem not in _ANSWERS:
         if len(_ANSWERS) >= _MOST_ANSWERS:
             del _ANSWERS[next(iter(_ANSWERS))]
         answer, tiler = [], tiler_of(machine)
         for batch in tiler.candidates(nest, sizes, machine):
-            fits = np.flatnonzero((batch.lrm_bytes <= machine.lrm_size) & _pinned(batch, pins))
+            fits = np.flatnonzero(
+                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins)
+            )
             if len(fits):
-                tiling = _with_slabs(_promising(batch.some(fits), machine))
+                tiling = _with_slabs(_promising(batch.some(fits), machine), tiler.SLAB_DIVISORS)
                 answer.append((tiling, tiler.on_chip(tiling, machine)))
         _ANSWERS[problem] = answer
     return _ANSWERS[problem]
@@ -153,5 +167,5 @@ class Search:
         cost = found.cycles + SLACK_WEIGHT * busy
         if not in_block:
             # Weights that are used once gain nothing by staying, and would crowd out a prefetch.
-            cost = np.where((tilings.position_tiles == 1) & ~_STREAMED, inf, cost)
+            cost = np.where((tilings.position_tiles == 1) & ~tilings.streamed, inf, cost)
         return Costed(tilings, cost, found)

@@ -1,5 +1,8 @@
 """The channel tiles and k tiles worth trying for a nest, on any kind of machine."""
 
+from collections.abc import Iterable
+from math import prod
+
 import numpy as np
 
 from ...isa.costs import ceil_div, round_up
@@ -21,6 +24,27 @@ def balanced(size: int, limit: int) -> int:
     return ceil_div(size, ceil_div(size, limit))
 
 
+def ladder(limit: int) -> list[int]:
+    return [rung for rung in _LADDER if rung <= limit]
+
+
+def flat_shapes(
+    sizes: tuple[int, int, int], budgets: Iterable[int], widths: Iterable[int]
+) -> list[tuple[int, int, int]]:
+    """For each budget of positions, the (z, y, x) with the fewest tiles, and that with the least halo."""
+    shapes: dict[tuple[int, int, int], None] = {}
+    widths = sorted(set(widths))
+    for budget in budgets:
+        ranked = []
+        for x in (width for width in widths if width <= budget):
+            y = balanced(sizes[1], budget // x)
+            z = balanced(sizes[0], budget // (x * y))
+            trips = prod(map(ceil_div, sizes, (z, y, x)))
+            ranked.append((trips, -x, trips * z * (y + 2) * (x + 2), (z, y, x)))
+        shapes[min(ranked)[3]] = shapes[min(ranked, key=lambda entry: entry[2])[3]] = None
+    return list(shapes)
+
+
 def channel_tiles(nest: Nest, size: int, lrm_size: int) -> list[int]:
     limits = [limit for limit in _LADDER if limit < 2 * size and limit <= lrm_size]
     if nest.is_product:  # in whole blocks of packed weights
@@ -29,8 +53,10 @@ def channel_tiles(nest: Nest, size: int, lrm_size: int) -> list[int]:
     return sorted({balanced(size, n) for n in limits if n not in _ODD_TILES or n >= size})
 
 
-def k_tiles(nest: Nest, links: bool, lrm_size: int) -> list[tuple[int, ...]]:
-    """Tiles for the reduced dims: ones, then whole dims, and any part of the last."""
+def k_tiles(
+    nest: Nest, links: bool, lrm_size: int, grain: int = PACK_DEPTH
+) -> list[tuple[int, ...]]:
+    """Tiles for the reduced dims: ones, then whole dims, and a part of the last, in `grain`s if it can."""
     sizes = [nest.dims[dim].size for dim in nest.reduced]
     if not sizes:
         return [()]
@@ -59,7 +85,7 @@ def k_tiles(nest: Nest, links: bool, lrm_size: int) -> list[tuple[int, ...]]:
         }
     else:
         parts = {
-            min(sizes[-1], round_up(balanced(sizes[-1], limit), min(limit, PACK_DEPTH)))
+            min(sizes[-1], round_up(balanced(sizes[-1], limit), min(limit, grain)))
             for limit in limits
         }
     leading = len(sizes) - 1

@@ -26,7 +26,7 @@ from ...isa.types import Array
 from ..lower.nests import Nest
 from ..lower.terms import Role
 from ..lower.views import Access
-from .lrm import plan_lrm
+from .lrm import NO_ENGINE, Engines, LrmPlan, plan_lrm
 
 DOUBLE = 2  # buffers: one in use while the other is filled or drained
 STREAM_SLOTS = 3  # one in use, one arriving, and one that covers the external latency
@@ -100,6 +100,7 @@ def link_axes(nest: Nest) -> tuple[LinkAxis, LinkAxis] | None:
 class Tiling:
     nest: Nest
     sizes: tuple[int, ...]  # the nest's own, or those of one block of a depth-first cascade
+    engines: Engines
     tile: tuple[Count, ...]  # for each dim; for the channel, that of one group
     groups: Count
     # With links, for y and x: the PEs that hold input, and whether that is all of the axis.
@@ -116,7 +117,7 @@ class Tiling:
             return tuple(count[columns] if np.ndim(count) else count for count in counts)
 
         tile, spans, whole = pick(self.tile), pick(self.spans), pick(self.whole)
-        return Tiling(self.nest, self.sizes, tile, self.groups[columns], spans, whole)
+        return Tiling(self.nest, self.sizes, self.engines, tile, self.groups[columns], spans, whole)
 
     def one(self, nest: Nest, row: int, column: int) -> "Tiling":
         """One candidate of a batch, in plain integers. `slab` and `streamed` have rows."""
@@ -127,6 +128,7 @@ class Tiling:
         return Tiling(
             nest=nest,
             sizes=self.sizes,
+            engines=self.engines,
             tile=pick(self.tile),
             groups=int(self.groups[column]),
             spans=pick(self.spans),
@@ -139,6 +141,19 @@ class Tiling:
     def filled(self, dims: Iterable[int]) -> Count:
         """The share of the tiles along these dims that lies inside the tensor."""
         return prod(self.sizes[dim] / (self.trips[dim] * self.tile[dim]) for dim in dims)
+
+    @property
+    def on_matrix_unit(self) -> bool:
+        return self.engines[0] == NO_ENGINE
+
+    @cached_property
+    def lrm(self) -> LrmPlan:
+        return plan_lrm(self.nest, self.engines)
+
+    @cached_property
+    def positions(self) -> Count:
+        """Of one tile, in each group."""
+        return prod(self.tile[dim] for dim in self.nest.positions)
 
     @cached_property
     def n(self) -> Count:
@@ -259,19 +274,17 @@ class Tiling:
     @cached_property
     def slot_bytes(self) -> list[Count]:
         inner = self.k * (1 if self.nest.is_product else self.n)
-        return [
-            slot.element_bytes * (inner if slot.inner else self.n)
-            for slot in plan_lrm(self.nest).slots
-        ]
+        return [slot.element_bytes * (inner if slot.inner else self.n) for slot in self.lrm.slots]
 
     @cached_property
     def slot_copies(self) -> list[int]:
-        copies = [slot.copies for slot in plan_lrm(self.nest).slots]
+        copies = [slot.copies for slot in self.lrm.slots]
         # With links, the patches are doubled in place of the window.
         return [1, *copies[1:]] if self.spans else copies
 
     @cached_property
     def lrm_bytes(self) -> Count:
+        """For each position."""
         slots = sum(size * n for size, n in zip(self.slot_bytes, self.slot_copies, strict=True))
         return slots + DOUBLE * self.patch_bytes if self.spans else slots
 
@@ -296,10 +309,3 @@ class Tiling:
     @cached_property
     def parameter_tile_bytes(self) -> Count:
         return self.groups * self.n * sum(vector.type.bytes for vector in self.nest.per_channel)
-
-    def describe(self) -> str:
-        nest = self.nest
-        positions = "x".join(str(self.tile[dim]) for dim in nest.positions) or "1"
-        text = f"{self.groups} group(s) of {positions} PEs, n={self.n}"
-        text += f", k={self.k}" * (nest.reduction >= 0) + ", links" * bool(self.spans)
-        return text + ", weights streamed" * bool(self.streamed and nest.weights)

@@ -22,9 +22,33 @@ class Engine(NamedTuple):
 
 
 class Kind(NamedTuple):
+    name: str
     engines: tuple[Engine, ...]  # of two that can start in one cycle, the earlier goes first
     capacities: tuple[str, ...]  # the keys that a compiled program needs to be no smaller
     resources: tuple[str, ...]  # the keys that --what-if doubles
+    shares_lrm: bool = False  # positions are rows of one LRM, and do not each have their own
+
+    def has(self, duty: Duty) -> bool:
+        return any(duty in engine.duties for engine in self.engines)
+
+    def with_output_pipeline(self) -> "Kind":
+        """Requantizing gets an engine of its own."""
+        others = (
+            engine._replace(duties=tuple(d for d in engine.duties if d is not Duty.requantize))
+            for engine in self.engines
+        )
+        return self._replace(
+            engines=(*others, Engine("requant", (Duty.requantize,))),
+            resources=(*self.resources, "requant_lanes"),
+        )
 
     def engine_for(self, duty: Duty) -> int:
         return next(number for number, engine in enumerate(self.engines) if duty in engine.duties)
+
+
+MOVERS = (
+    Engine("read", (Duty.read,), lambda machine: machine.ext_latency_cycles),
+    Engine("write", (Duty.write,), lambda machine: machine.ext_latency_cycles),
+    Engine("load", (Duty.load,), lambda machine: machine.flow_latency_cycles),
+    Engine("store", (Duty.store,), lambda machine: machine.flow_latency_cycles),
+)

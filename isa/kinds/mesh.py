@@ -7,19 +7,17 @@ import numpy as np
 
 from ..costs import Count, Machine, ceil_div
 from ..table import Duty
-from .kind import Engine, Kind
+from .kind import MOVERS, Engine, Kind
 
 MESH = Kind(
+    name="mesh",
     engines=(
-        Engine("read", (Duty.read,), lambda machine: machine.ext_latency_cycles),
-        Engine("write", (Duty.write,), lambda machine: machine.ext_latency_cycles),
-        Engine("load", (Duty.load,), lambda machine: machine.flow_latency_cycles),
-        Engine("store", (Duty.store,), lambda machine: machine.flow_latency_cycles),
-        Engine("array", (Duty.exchange, Duty.multiply, Duty.compute)),
+        *MOVERS,
+        Engine("array", (Duty.exchange, Duty.multiply, Duty.compute, Duty.requantize)),
     ),
     capacities=("array_rows", "array_cols", "lrm_size", "l2m_size"),
     resources=(
-        *("array_rows", "array_cols", "macs_per_pe", "lrm_size", "l2m_size"),
+        *("array_rows", "array_cols", "macs_per_pe", "alu_lanes", "lrm_size", "l2m_size"),
         *("weight_bus_bytes", "flow_bytes", "link_bytes", "ext_rd_bw", "ext_wr_bw"),
     ),
 )
@@ -30,9 +28,11 @@ def flow_cycles(machine: Machine, paid: Count, bytes_per_pe: Count) -> Count:
     return np.maximum(1, np.maximum(edge, ceil_div(bytes_per_pe, machine.lrm_port_bytes)))
 
 
-def array_cycles(machine: Machine, pe_cycles: Count, bus_bytes: Count) -> Count:
-    busy = np.maximum(pe_cycles, ceil_div(bus_bytes, machine.weight_bus_bytes))
-    return machine.array_start_cycles + np.maximum(1, busy)
+def alu_pe_cycles(machine: Machine, elements: Count, each: int, requantizes: bool) -> Count:
+    """`each` are the cycles that the ALU takes for one element."""
+    if requantizes and machine.requant_lanes:
+        return ceil_div(elements, machine.requant_lanes)
+    return ceil_div(elements, machine.alu_lanes) * each
 
 
 def mac_pe_cycles(
@@ -41,7 +41,9 @@ def mac_pe_cycles(
     # A wider product takes one 8-bit MAC for each pair of bytes.
     cycles = ceil_div(k * n * ceil_div(a_bits, 8) * ceil_div(b_bits, 8), machine.macs_per_pe)
     if block:  # the ALU applies each block's multiplier
-        return cycles + n * ceil_div(k, block) * machine.multiply_cycles
+        return (
+            cycles + ceil_div(n * ceil_div(k, block), machine.alu_lanes) * machine.multiply_cycles
+        )
     return cycles
 
 

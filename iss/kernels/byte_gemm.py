@@ -105,14 +105,16 @@ def _widen_weights(ins: Record, core: Core, group: int, n0: int, k0: int, depth:
 
 
 @inline
-def _multiply(ins: Record, scratch: int, pes: Array, n0: int, k0: int, depth: int) -> int:
+def _multiply(
+    ins: Record, scratch: int, pes: Array, sources: Array, n0: int, k0: int, depth: int
+) -> int:
     flip, zero = -LOW[ins.a.type], ins.a_zero - LOW[ins.a.type]
     a_at, dst_at, keep = ins.a.address + k0, ins.dst.address, ins.keep > 0 or k0 > 0
     end, steps, saturated = min(ins.n, n0 + _SLAB), costs.ceil_div(depth, PACK_DEPTH), 0
     for first in range(0, len(pes), _ROWS):
         rows = pes[first : first + _ROWS]
         for row in range(len(rows)):
-            target, source, done = scratch + row * ROW_PITCH, rows[row] + a_at, 0
+            target, source, done = scratch + row * ROW_PITCH, sources[first + row] + a_at, 0
             while done < depth:
                 widen_bytes(target + 2 * done, source + done, flip, zero)
                 done += 32
@@ -130,13 +132,17 @@ def _multiply(ins: Record, scratch: int, pes: Array, n0: int, k0: int, depth: in
 
 
 @inner
-def product(ins: Record, core: Core, pes: Array, per_group: int) -> int:
+def product(ins: Record, core: Core, pes: Array, sources: Array, per_group: int) -> int:
+    """`pes` are the rows that hold `dst`, and `sources` those that hold `a`."""
     saturated = 0
     chunk = costs.round_up(costs.ceil_div(ins.k, costs.ceil_div(ins.k, _DEPTH)), PACK_DEPTH)
     for group in range(ins.active[0]):
-        members = pes[group * per_group : (group + 1) * per_group]
+        first, end = group * per_group, (group + 1) * per_group
+        members, inputs = pes[first:end], sources[first:end]
         for n0 in range(0, ins.n, _SLAB):
             for k0 in range(0, ins.k, chunk):
                 _widen_weights(ins, core, group, n0, k0, min(chunk, ins.k - k0))
-                saturated += _multiply(ins, core.scratch, members, n0, k0, min(chunk, ins.k - k0))
+                saturated += _multiply(
+                    ins, core.scratch, members, inputs, n0, k0, min(chunk, ins.k - k0)
+                )
     return saturated

@@ -8,7 +8,7 @@ from ..records import BYTES, HIGH, LOW, Record
 from .lanes import WIDTH, Lanes, count_different
 from .vectors import greater, lesser, store_first
 
-LISTED_WORDS = 8
+LISTED_WORDS = 9
 PES_AT_A_TIME = 32  # so that they stay in the host's cache from one run of channels to the next
 
 
@@ -27,7 +27,8 @@ class Core(NamedTuple):
 def list_active(ins: Record, core: Core, pes: Array) -> int:
     """Fills `pes` with the LRM address of each active PE, group by group. Gives a group's size."""
     # The last entries of `pes` say what it lists now, which is often what is wanted.
-    listed, same = pes[len(pes) - LISTED_WORDS :], True
+    listed = pes[len(pes) - LISTED_WORDS :]
+    same, listed[8] = listed[8] == core.lrm_pitch, core.lrm_pitch
     for axis in range(4):
         same &= listed[axis] == ins.active[axis] and listed[4 + axis] == ins.grid[axis]
         listed[axis], listed[4 + axis] = ins.active[axis], ins.grid[axis]

@@ -191,7 +191,15 @@ def _accumulate(address: int, element_type: int, value: Lanes, count: int, keep:
 
 @inner
 def _narrow_pass(
-    ins: Record, core: Core, path: int, pes: Array, group: int, n0: int, k0: int, depth: int
+    ins: Record,
+    core: Core,
+    path: int,
+    pes: Array,
+    sources: Array,
+    group: int,
+    n0: int,
+    k0: int,
+    depth: int,
 ) -> int:
     scratch, end, saturated = core.scratch, min(ins.n, n0 + _SLAB), 0
     keep, dst_type = ins.keep > 0 or k0 > 0, ins.dst.type
@@ -212,7 +220,7 @@ def _narrow_pass(
         few = len(pes) - row <= 2 * _FEW_ROWS
         rows = min(_FEW_ROWS if few else _ROWS, len(pes) - row)
         for index in range(rows):
-            source = pes[row + index] + a_at if row + index >= 0 else scratch
+            source = sources[row + index] + a_at if row + index >= 0 else scratch
             if row + index < 0:
                 for done in range(0, depth, WIDTH):
                     store_first(
@@ -256,11 +264,14 @@ def _narrow_pass(
 
 
 @inner
-def _wide_pass(ins: Record, core: Core, pes: Array, n0: int, k0: int, depth: int) -> int:
+def _wide_pass(
+    ins: Record, core: Core, pes: Array, sources: Array, n0: int, k0: int, depth: int
+) -> int:
     end, saturated, shift, row = min(ins.n, n0 + _SLAB), 0, ins.shift, core.scratch
-    for pe in pes:
+    for member in range(len(pes)):
+        pe, source = pes[member], sources[member] + ins.a.address
         for done in range(0, depth, WIDTH):
-            values = load_lanes(pe + ins.a.address + (k0 + done) * BYTES[ins.a.type], ins.a.type)
+            values = load_lanes(source + (k0 + done) * BYTES[ins.a.type], ins.a.type)
             store_first(row + 4 * done, _I32, values - ins.a_zero, WIDTH)
         for channel in range(n0, end, WIDTH):
             panel = core.scratch + _PANELS + 4 * (channel - n0) * costs.round_up(depth, PACK_DEPTH)
@@ -276,7 +287,9 @@ def _wide_pass(ins: Record, core: Core, pes: Array, n0: int, k0: int, depth: int
 
 
 @inner
-def product(ins: Record, core: Core, pes: Array, per_group: int, work: Array, at: Array) -> int:
+def product(
+    ins: Record, core: Core, pes: Array, sources: Array, per_group: int, work: Array, at: Array
+) -> int:
     """Runs `mac` or `mac.view`, and counts the accumulators that saturated."""
     path, gathered, saturated = _path(ins), core.scratch + _GATHERED, 0
     # A pass must fit a packed row, and keep its 32-bit sums from overflowing.
@@ -285,7 +298,8 @@ def product(ins: Record, core: Core, pes: Array, per_group: int, work: Array, at
     )
     chunk = costs.round_up(costs.ceil_div(ins.k, costs.ceil_div(ins.k, longest)), PACK_DEPTH)
     for group in range(ins.active[0]):
-        members = pes[group * per_group : (group + 1) * per_group]
+        first, end = group * per_group, (group + 1) * per_group
+        members, inputs = pes[first:end], sources[first:end]
         for n0 in range(0, ins.n, _SLAB):
             for k0 in range(0, ins.k, chunk):
                 depth = min(chunk, ins.k - k0)
@@ -295,7 +309,9 @@ def product(ins: Record, core: Core, pes: Array, per_group: int, work: Array, at
                 if path != _QUADS:
                     _prepare_panels(ins, core, path, group, n0, k0, depth)
                 if path == _WIDE:
-                    saturated += _wide_pass(ins, core, members, n0, k0, depth)
+                    saturated += _wide_pass(ins, core, members, inputs, n0, k0, depth)
                 else:
-                    saturated += _narrow_pass(ins, core, path, members, group, n0, k0, depth)
+                    saturated += _narrow_pass(
+                        ins, core, path, members, inputs, group, n0, k0, depth
+                    )
     return saturated

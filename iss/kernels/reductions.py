@@ -32,7 +32,7 @@ def _term(opcode: int, address: int, element_type: int, shift: int) -> Lanes:
 
 
 @inner
-def _wide_reduction(ins: Record, core: Core, pes: Array, per_group: int) -> int:
+def _wide_reduction(ins: Record, core: Core, pes: Array, sources: Array, per_group: int) -> int:
     opcode, k, n, shift, saturated = ins.opcode, ins.k, ins.n, ins.shift, 0
     a_type, b_type, dst_type = ins.a.type, ins.b.type, ins.dst.type
     a_zero, b_zero = ins.a_zero, ins.b_zero
@@ -41,7 +41,7 @@ def _wide_reduction(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     )
     a_row, b_row = n * BYTES[a_type], n * BYTES[b_type]
     for member in range(ins.active[0] * per_group):
-        source, target = pes[member] + ins.a.address, pes[member] + ins.dst.address
+        source, target = sources[member] + ins.a.address, pes[member] + ins.dst.address
         weights = core.l2m + ins.b.address + member // per_group * k * b_row
         for first in range(0, n, WIDTH):
             total, a = neutral, source + first * BYTES[a_type]
@@ -72,7 +72,9 @@ def _wide_reduction(ins: Record, core: Core, pes: Array, per_group: int) -> int:
 
 
 @inline
-def _weighted_sums(ins: Record, core: Core, pes: Array, group: int, a_type: int) -> int:
+def _weighted_sums(
+    ins: Record, core: Core, pes: Array, sources: Array, group: int, a_type: int
+) -> int:
     """`mac.each` in words, and `reduce.sum` as the same with weights of 1."""
     k, n, keep, saturated, scratch = ins.k, ins.n, ins.keep > 0, 0, core.scratch
     a_row, b_row = n * BYTES[a_type], n * BYTES[ins.b.type]
@@ -88,8 +90,8 @@ def _weighted_sums(ins: Record, core: Core, pes: Array, group: int, a_type: int)
             store_first(scratch + 4 * EIGHT * row, _I32, weight, EIGHT)
             start = start - weight * ins.a_zero
         a_at, dst_at = ins.a.address + first * BYTES[a_type], ins.dst.address + 4 * first
-        for pe in pes:
-            total, source, row = start, pe + a_at, 0
+        for member in range(len(pes)):
+            pe, total, source, row = pes[member], start, sources[member] + a_at, 0
             while row + 3 <= k:  # most windows are 3x3
                 for tap in range(3):
                     weight = load_words(scratch + 4 * EIGHT * (row + tap), _I32)
@@ -107,7 +109,7 @@ def _weighted_sums(ins: Record, core: Core, pes: Array, group: int, a_type: int)
 
 
 @inline
-def _four_channel_sums(ins: Record, core: Core, pes: Array, group: int) -> int:
+def _four_channel_sums(ins: Record, core: Core, pes: Array, sources: Array, group: int) -> int:
     """`mac.each` on four channels of u8, whose rows go two to a vector."""
     pairs, keep, saturated, scratch = (ins.k + 1) // 2, ins.keep > 0, 0, core.scratch
     start, b_row = words.broadcast(0), 4 * BYTES[ins.b.type]
@@ -120,11 +122,11 @@ def _four_channel_sums(ins: Record, core: Core, pes: Array, group: int) -> int:
     for pair in range(pairs):
         start = start - load_words(scratch + 4 * EIGHT * pair, _I32) * ins.a_zero
     a_at, dst_at = ins.a.address, ins.dst.address
-    for pe in pes:
-        total = start
+    for member in range(len(pes)):
+        pe, source, total = pes[member], sources[member] + a_at, start
         for pair in range(pairs):
             weight = load_words(scratch + 4 * EIGHT * pair, _I32)
-            total = total + load_words(pe + a_at + EIGHT * pair, _U8) * weight
+            total = total + load_words(source + EIGHT * pair, _U8) * weight
         saturated += accumulate(pe + dst_at, words.add_halves(total), 4, keep)
     return saturated
 
@@ -148,7 +150,7 @@ def _extremes(ins: Record, pes: Array, a_type: int) -> None:
 
 
 @inner
-def reduce(ins: Record, core: Core, pes: Array, per_group: int) -> int:
+def reduce(ins: Record, core: Core, pes: Array, sources: Array, per_group: int) -> int:
     """Runs a reduce or mac.each, and counts the 32-bit results that saturated."""
     opcode, a_type, saturated = ins.opcode, ins.a.type, 0
     term_bits = BITS[a_type] + (BITS[ins.b.type] if opcode == _MAC_EACH else 0)
@@ -156,21 +158,22 @@ def reduce(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     sums = small and opcode in (_MAC_EACH, _SUM)
     compares = opcode in (_LARGEST, _LEAST) and BITS[ins.dst.type] <= 32
     if not sums and not (compares and (ins.n > 1 or ins.k < WIDTH)):
-        return _wide_reduction(ins, core, pes, per_group)
+        return _wide_reduction(ins, core, pes, sources, per_group)
     for group in range(ins.active[0]):
-        members = pes[group * per_group : (group + 1) * per_group]
+        end = (group + 1) * per_group
         batch = PES_AT_A_TIME if ins.n > EIGHT else per_group
-        for first in range(0, per_group, batch):
-            some = members[first : first + batch]
+        for first in range(group * per_group, end, batch):
+            last = min(first + batch, end)
+            some, inputs = pes[first:last], sources[first:last]
             # A constant type gives the usual cases loops of their own.
             if compares:
                 _extremes(ins, some, _U8) if a_type == _U8 else _extremes(ins, some, a_type)
             elif a_type == _U8 and ins.n == 4 and opcode == _MAC_EACH:
-                saturated += _four_channel_sums(ins, core, some, group)
+                saturated += _four_channel_sums(ins, core, some, inputs, group)
             elif a_type == _U8:
-                saturated += _weighted_sums(ins, core, some, group, _U8)
+                saturated += _weighted_sums(ins, core, some, inputs, group, _U8)
             elif a_type == _I8:
-                saturated += _weighted_sums(ins, core, some, group, _I8)
+                saturated += _weighted_sums(ins, core, some, inputs, group, _I8)
             else:
-                saturated += _weighted_sums(ins, core, some, group, a_type)
+                saturated += _weighted_sums(ins, core, some, inputs, group, a_type)
     return saturated

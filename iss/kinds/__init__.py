@@ -1,31 +1,35 @@
-"""What the ISS asks of a kind of machine: whether an instruction fits, its cycles, and a region's bound.
+"""What the ISS asks of a kind of machine: whether an instruction fits, and its cycles.
 
-Numba cannot look a module up by name, so the two kernels here branch on `machine.kind`.
+Numba cannot look a module up by name, so the kernels here branch on `machine.kind`.
 """
 
-from ...hwconfigs.config import words_of
+from ...hwconfigs.keys import words_of
 from ...isa.costs import Machine
+from ...isa.kinds import KINDS
 from ..jit import inner
 from ..records import Fault, Record
-from . import mesh
+from . import matrix, mesh
 
-ON_CHIP_BOUNDS = {"mesh": mesh.on_chip_bound}
-_MESH = words_of("kind").index("mesh")
+_MATRIX = words_of("kind").index("matrix")
+_SHARES_LRM = tuple(KINDS[name].shares_lrm for name in words_of("kind"))
+
+
+@inner
+def shares_lrm(machine: Machine) -> bool:
+    return _SHARES_LRM[machine.kind]
 
 
 @inner
 def misfit(ins: Record, machine: Machine) -> Fault:
     """Why this machine cannot place an on-chip instruction, if it cannot."""
-    if machine.kind == _MESH:
-        return mesh.misfit(ins, machine)
-    return Fault.GRID
+    return matrix.misfit(ins) if machine.kind == _MATRIX else mesh.misfit(ins, machine)
 
 
 @inner
 def on_chip_cycles(
-    ins: Record, machine: Machine, l2m_bytes: int, elements: int, events: Record
+    ins: Record, machine: Machine, l2m_bytes: int, window_bytes: int, elements: int, events: Record
 ) -> int:
-    """`l2m_bytes` are those paid for, and `elements` what each position gets."""
-    if machine.kind == _MESH:
-        return mesh.on_chip_cycles(ins, machine, l2m_bytes, elements, events)
-    return 0  # `misfit` has refused it
+    """The bytes are those paid for: `window_bytes` for a matmul's `a`. Each position gets `elements`."""
+    if machine.kind == _MATRIX:
+        return matrix.on_chip_cycles(ins, machine, l2m_bytes, window_bytes, elements, events)
+    return mesh.on_chip_cycles(ins, machine, l2m_bytes, elements, events)

@@ -1,6 +1,4 @@
-"""The mesh in the ISS: what fits its array, what each instruction costs there, and what bounds a region."""
-
-from collections.abc import Mapping
+"""The mesh in the ISS: what fits its array, and what each instruction costs there."""
 
 from ...isa import costs
 from ...isa.costs import Machine
@@ -8,10 +6,9 @@ from ...isa.kinds import mesh
 from ...isa.table import Duty, Family
 from ..jit import inner, register_costs
 from ..records import BITS, BYTES, Fault, Record
+from .work import count_alu_work, count_macs
 
 register_costs(mesh)
-_BOUND_OF_CLASS = {"mac": "macs", "compute": "alu", "data_array": "links"}
-_BUS_BOUND_SHARE = 0.9  # of the products' cycles; the rest is their start-up
 
 
 @inner
@@ -63,25 +60,9 @@ def on_chip_cycles(
     elif ins.duty == Duty.multiply:
         a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]
         busy = mesh.mac_pe_cycles(machine, ins.k, ins.n, a_bits, b_bits, ins.block)
-        events.macs += pes * ins.k * ins.n * BYTES[ins.a.type] * BYTES[ins.b.type]
+        count_macs(ins, pes, events)
     else:
-        operations, work = elements * (ins.k if ins.family == Family.REDUCE else 1), ins.work
-        busy = operations * costs.alu_cycles(machine, work[0], work[1], work[2], work[3])
-        events.alu_ops += pes * (busy - operations * work[1] * machine.multiply_cycles)
-        events.multiplies += pes * operations * work[1]
-    return mesh.array_cycles(machine, busy, l2m_bytes)
-
-
-def on_chip_bound(
-    machine: Machine, classes: Mapping[str, int], busy: Mapping[str, int], weight_bytes: float
-) -> str:
-    """What limits a region that does not wait for external memory.
-
-    `classes` and `busy` are its cycles by class and by engine, and `weight_bytes` what its products read.
-    """
-    if max(busy["load"], busy["store"]) >= busy["array"]:
-        return "flow"
-    bound = _BOUND_OF_CLASS[max(_BOUND_OF_CLASS, key=classes.__getitem__)]
-    bus_cycles = weight_bytes / machine.weight_bus_bytes / machine.cores
-    is_bus_bound = bound == "macs" and bus_cycles > _BUS_BOUND_SHARE * classes["mac"]
-    return "weight_bus" if is_bus_bound else bound
+        operations = elements * (ins.k if ins.family == Family.REDUCE else 1)
+        each = count_alu_work(ins, machine, pes * operations, events)
+        busy = mesh.alu_pe_cycles(machine, operations, each, ins.duty == Duty.requantize)
+    return costs.bus_bound_cycles(machine, busy, l2m_bytes)

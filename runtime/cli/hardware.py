@@ -14,7 +14,9 @@ def hw(
     json: shared.Json = False,
 ) -> None:
     """List the hardware presets, or show one machine with every key resolved."""
-    from ...hwconfigs.config import HEADLINE_KEYS, HWConfig, preset_names, unit_of
+    from ...hwconfigs.config import HWConfig, headline_keys
+    from ...hwconfigs.keys import unit_of, words_of
+    from ...hwconfigs.layers import preset_names
 
     if preset or settings:
         machine = shared.hardware(preset, settings)
@@ -28,10 +30,12 @@ def hw(
     elif json:
         shared.print_json({name: HWConfig(name).model_dump() for name in preset_names()})
     else:
+        keys = headline_keys(*words_of("kind"))
+        presets = ((name, HWConfig(name).readable()) for name in preset_names())
         shared.print_table(
             "Presets",
-            ("preset", *HEADLINE_KEYS),
-            ((name, *map(HWConfig(name).readable().get, HEADLINE_KEYS)) for name in preset_names()),
+            ("preset", *keys),
+            ((name, *(shown.get(key, "") for key in keys)) for name, shown in presets),
         )
 
 

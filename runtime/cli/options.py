@@ -123,13 +123,16 @@ def hardware(
     preset: str | None, settings: list[str] | None, base: Mapping[str, int | str] | None = None
 ) -> "HWConfig":
     """`base` stands in for a missing preset: the machine that a folder was compiled for."""
-    from ...hwconfigs.config import HWConfig, canonical_key
+    from ...hwconfigs.config import HWConfig
+    from ...hwconfigs.keys import canonical_key
 
     keys = {
         canonical_key(key, "--set"): value
         for key, value in pairs("--set", settings, "l2m_size=8MB").items()
     }
-    return HWConfig(preset, **({} if preset or "base" in keys else dict(base or {})) | keys)
+    if base and not preset:
+        return HWConfig(None, **base).replace(**keys)
+    return HWConfig(preset, **keys)
 
 
 def photo_steps(

@@ -183,7 +183,7 @@ class Debugger:
         name, _, pe = space.lower().partition(":")
         if name == "lrm":
             memories[name] = self.run.space.lrm[
-                self.core, _number(pe or "0", self.simulator.hw.pes)
+                self.core, _number(pe or "0", self.run.space.lrm.shape[1])
             ]
         if name not in memories or element.lower() not in set(Type.__members__) - {"i4"}:
             raise NpulabError(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...hwconfigs.config import HWConfig
 from ...iss.simulator import Simulator
 from ...iss.statistics import covered
 from .model import Report
@@ -15,9 +16,7 @@ _BINS = 400
 
 def draw_roofline(axes: Any, report: Report) -> None:
     hw = report.hw
-    peak = (
-        hw["cores"] * hw["array_rows"] * hw["array_cols"] * hw["macs_per_pe"] * hw["clock"] / 1e12
-    )
+    peak = HWConfig(None, **hw).mac_units * hw["clock"] / 1e12
     busy = [r for r in report.regions if r.macs and r.cycles]
     intensity = [r.macs / max(1, r.ext_read_bytes + r.ext_write_bytes) for r in busy]
     overall = max(1, report.macs) / max(1, report.ext_read_bytes + report.ext_write_bytes)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...hwconfigs.config import with_defaults
+from ...hwconfigs.keys import with_defaults
 from .model import Report
 
 

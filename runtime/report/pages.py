@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...hwconfigs.config import HWConfig, unit_of
+from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.keys import unit_of
 from ...isa.table import CYCLE_CLASSES
 from ...iss.simulator import Simulator
 from . import charts, plots

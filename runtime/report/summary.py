@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...hwconfigs.config import HEADLINE_KEYS, HWConfig
+from ...hwconfigs.config import HWConfig, headline_keys
 from ...hwconfigs.units import format_size
 from ...isa.table import CYCLE_CLASSES
 from ..validation.results import TensorCheck, Validation
@@ -80,7 +80,8 @@ def summary_rows(report: Report) -> list[Sequence[Any]]:
 
 def tables_of(report: Report) -> Iterator[Table]:
     hw = HWConfig(**report.hw).readable()
-    yield Table("Hardware", HEADLINE_KEYS, [[hw[key] for key in HEADLINE_KEYS]])
+    keys = headline_keys(hw["kind"])
+    yield Table("Hardware", keys, [[hw[key] for key in keys]])
     ports = [
         (side, port)
         for side, group in (("input", report.inputs), ("output", report.outputs))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler.graph.ir import SHAPES_ONLY, Graph, distinct
+from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike
 from ...hwconfigs.guard import Guard, guarding, has_format
@@ -64,9 +65,8 @@ class _Sweep:
         # Only the share of a batch that each core gets can change what is lowered.
         for name in models:
             for cores in space.values.get("cores", [space.base.cores]):
-                prepared, options = self.job(
-                    name, {"cores": cores, "lrm_size": 1, "l2m_size": 1}
-                ).lowered()
+                machine = HWConfig(cores=cores)
+                prepared, options = Job(models[name], machine, **choices).lowered()
                 digest = _digest(prepared.model, prepared.lowered.fixed_point, options, technology)
                 self.tasks[name, cores] = _Task(
                     pack((prepared.lowered, options, technology)), digest
@@ -77,7 +77,7 @@ class _Sweep:
         return Job(self.models[name], self.space.base.replace(**point), **self.choices)
 
     def entry(self, name: str, point: Mapping[str, int]) -> tuple[str, _Task, dict[str, int]]:
-        keys = {**self.space.base.model_dump(), **point}
+        keys = self.space.keys_at(point)
         task = self.tasks[name, keys["cores"]]
         return (
             hashlib.sha256(repr((task.digest, keys, code_version())).encode()).hexdigest()[:32],

@@ -3,7 +3,8 @@
 import shlex
 from typing import Any
 
-from ...hwconfigs.config import HWConfig, unit_of
+from ...hwconfigs.config import HWConfig
+from ...hwconfigs.keys import unit_of
 from ..report import charts
 from ..report.pages import chart, hardware_table, limits_of, page
 from ..report.summary import verdict_of

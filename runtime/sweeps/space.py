@@ -7,8 +7,10 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from ...hwconfigs.config import HWConfig, canonical_key, parse_key, words_of
+from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
+from ...hwconfigs.keys import canonical_key, check_for_kind, keys_of, parse_key, words_of
+from ...hwconfigs.layers import Layers
 from ..report.model import FIGURES
 
 MAX_POINTS = 1_000_000
@@ -87,6 +89,16 @@ class Space:
             raise NpulabError(
                 f"the sweep has {self.size:,} configs, past the limit of {MAX_POINTS:,}. Vary less."
             )
+        # A value is refused here only if no kind of the sweep can take it; else its points say so.
+        kinds = self.values.get("kind", [base.kind])
+        for key, values in self.values.items():
+            owners = [kind for kind in kinds if key in keys_of(kind)]
+            if len(kinds) == 1 or not owners:
+                check_for_kind(kinds[0], key, max(values), "--vary")
+
+    def keys_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """All of a point's keys, not yet checked."""
+        return dict(Layers(self.base.model_dump(), {}).changed(point, "--vary").keys)
 
     def points(self, for_speed: bool = False) -> Iterator[dict[str, Any]]:
         keys = sorted(self.values, key=lambda key: for_speed and key in _CHEAP_TO_VARY)

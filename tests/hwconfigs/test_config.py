@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npulab.hwconfigs import units
-from npulab.hwconfigs.config import HWConfig, preset_names
+from npulab.hwconfigs.config import HWConfig
 from npulab.hwconfigs.errors import NpulabError
+from npulab.hwconfigs.layers import preset_names
 from npulab.hwconfigs.writing import replacing
 
 
@@ -44,7 +45,8 @@ def test_a_bad_key_or_value_is_named(keys, message):
 
 
 def test_the_presets_have_their_announced_throughput():
-    assert set(preset_names()) == {"qc-n", "qc-p", "qc-u", "qb1", "qb4", "qb16"}
+    assert set(preset_names()) >= {"qc-n", "qc-p", "qc-u", "qb1", "qb4", "qb16"}
+    assert all(HWConfig(f"nvdla-{32 << n}").mac_units == 32 << n for n in range(7))
     for name, tops in (("qb1", 1), ("QB4", 4), ("qb16", 16)):
         assert 2 * HWConfig(name).mac_units * HWConfig(name).clock == pytest.approx(
             tops * 1e12, rel=0.03

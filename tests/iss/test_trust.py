@@ -3,14 +3,15 @@
 import pytest
 from support.faults import delete_each_wait, fuzz_once, plant_faults
 from support.graphs import random_hardware, random_model
-from support.programs import assert_same_timing, check_random_program
+from support.programs import MACHINES, assert_same_timing, check_random_program
 
 from npulab.runtime import HWConfig, Job, quantize
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_the_tick_model_agrees_on_a_random_program(seed):
-    check_random_program(seed)
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("seed", range(60))
+def test_the_tick_model_agrees_on_a_random_program(seed, machine):
+    check_random_program(seed, machine)
 
 
 @pytest.mark.parametrize(("cores", "parallel"), [(1, "auto"), (3, "split"), (2, "batch")])

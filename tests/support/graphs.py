@@ -1,5 +1,7 @@
 """Small ONNX graphs for tests: by hand, and seeded at random."""
 
+import random
+
 import numpy as np
 
 from npulab.compiler.graph.evaluate import Session, synthetic_inputs
@@ -9,6 +11,7 @@ from npulab.compiler.pipeline import simplify
 from npulab.compiler.quantize.calibrate import calibrate
 from npulab.compiler.quantize.config import QuantConfig
 from npulab.compiler.quantize.qdq import apply_record
+from npulab.hwconfigs.keys import keys_of
 from npulab.runtime import HWConfig, Job, NpulabError
 from npulab.runtime.models.zoo.builder import Builder
 
@@ -273,6 +276,45 @@ def random_hardware(seed, **keys):
     return HWConfig(**{**{key: between(*pair) for key, pair in ranges.items()}, **keys})
 
 
+def random_memory(seed):
+    """The keys of an external memory with any mix of a shared bus, refreshes and page misses."""
+    rng = random.Random(seed)
+    pick, number = rng.choice, rng.randint
+    return {
+        "ext_bus": pick(["split", "shared"]), "ext_turnaround_ns": number(0, 30),
+        "ext_refresh_ns": pick([0, number(1, 20)]), "ext_refresh_interval_ns": number(40, 400),
+        "ext_page_bytes": number(16, 600), "ext_page_miss_ns": pick([0, number(1, 40)]),
+        "ext_banks": number(1, 5), "launch_ns": number(0, 20),
+    }  # fmt: skip
+
+
+def random_wide_mesh(seed, **keys):
+    """With wider ALUs, an output pipeline, and a real memory."""
+    lanes = {
+        "alu_lanes": 1 + seed % 5,
+        "requant_lanes": seed % 4,
+        "lrm_size": 400 + 97 * (seed % 40),
+    }
+    return random_hardware(seed, **{**random_memory(seed), **lanes, **keys})
+
+
+def random_matrix(seed, **keys):
+    rng, shared = random.Random(-seed), random_hardware(seed).model_dump()
+    pick, number = rng.choice, rng.randint
+    rows, columns = (pick([number(1, 9), number(1, 70)]) for _ in range(2))
+    own = {
+        "kind": "matrix", "array_rows": rows, "array_cols": columns, "macs_per_pe": 1,
+        "dataflow": pick(["ws", "os", "tree"]), "arrays": pick([1, 1, 2, 3]),
+        "weight_buffers": number(1, 2), "multiplier_bits": pick([8, 16]),
+        "im2col": pick(["full", "row", "none"]), "vector_lanes": number(1, 70),
+        "requant_lanes": pick([0, number(1, 40)]), "l2m_port_bytes": pick([0, number(1, 64)]),
+        "l2m_results": pick(["kept", "kept", "written"]),
+        "lrm_size": 8 * rows * columns + pick([number(200, 2000), number(200, 200_000)]),
+    }  # fmt: skip
+    shared = {key: value for key, value in shared.items() if key in keys_of("matrix")}
+    return HWConfig(**{**shared, **random_memory(seed), **own, **keys})
+
+
 def assert_valid(job, inputs=None):
     failed = [c for c in job.validate(inputs).regions if c.status != "PASS"]
     ops = {region.name: region.ops for region in job.report.regions}
@@ -285,3 +327,19 @@ def check_random_graph(seed):
     first, second = (assert_valid(Job(model, random_hardware(2 * seed + n))) for n in range(2))
     for name, array in first.outputs.items():
         assert np.array_equal(array, second.outputs[name]), f"{name} depends on the hardware"
+
+
+def assert_same_on(model, mesh, machines, **choices):
+    """The model validates on each machine, with no hazard, and gives the outputs that the mesh does."""
+    job = Job(model, mesh, **choices)
+    expected = job.run()
+    for hw in machines:
+        job.hw = hw
+        assert_valid(job)
+        for name, array in job.run(check=True).items():
+            assert np.array_equal(array, expected[name]), f"{name} depends on the hardware"
+
+
+def check_random_graph_on_other_kinds(seed):
+    machines = [random_matrix(seed, cores=1 + (seed % 5 == 0)), random_wide_mesh(seed)]
+    assert_same_on(random_model(seed), random_hardware(seed), machines)

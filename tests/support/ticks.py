@@ -4,6 +4,7 @@ It shares the parser with the ISS, and no cost code.
 """
 
 from collections import Counter, defaultdict, deque
+from itertools import product
 from math import prod
 
 from npulab.isa.expr import Expr
@@ -11,7 +12,6 @@ from npulab.isa.parser import parse_program
 from npulab.isa.syntax import Indexed
 
 BITS = {"u8": 8, "i8": 8, "u16": 16, "i16": 16, "i32": 32, "i64": 64, "i4": 4}
-ENGINES = ("read", "write", "load", "store", "array")
 LANES = ("@g", "@z", "@y", "@x", "@i", "@j", "@k", "@l")
 
 
@@ -36,6 +36,13 @@ def value_of(item, scope):
     return total
 
 
+def lanes_in(item):
+    if not isinstance(item, Expr):
+        return set()
+    parts = ({term} if isinstance(term, str) else lanes_in(term.left) for term in item.terms)
+    return set().union(*parts)
+
+
 def paid(size, lanes, unit):
     """`lanes` are (stride in bytes, count); where two could continue a run, the earlier does."""
     run = size
@@ -44,6 +51,27 @@ def paid(size, lanes, unit):
     ) is not None:
         run *= lane[1]
     return size * prod(count for _, count in lanes) // run * up(run, unit) * unit
+
+
+def pages_of(size, lanes, page):
+    """A stride of None is a gather's rows, which lie anywhere."""
+    span, pages, rows = size, up(size, page), prod(n for stride, n in lanes if stride is None)
+    for stride, count in sorted(
+        ((abs(s), n) for s, n in lanes if s is not None), key=lambda p: p[0]
+    ):
+        span += stride * (count - 1)
+        pages = min(pages * count, up(span, page))
+    return pages * rows
+
+
+def in_cycles(nanoseconds, hw):
+    return up(nanoseconds * hw.clock, 10**9)
+
+
+def swap_and_skew(hw):
+    if hw.dataflow == "tree":
+        return hw.array_cols, 0
+    return hw.array_rows, hw.array_rows + hw.array_cols - 2
 
 
 class Costs:
@@ -55,6 +83,7 @@ class Costs:
             names,
             hw,
         )
+        self.moved = 0  # external bytes
 
     def number(self, key, default=0):
         return value_of(self.operands.get(key, default), self.scope)
@@ -89,17 +118,24 @@ class Costs:
         if min(counts) <= 0:
             return 1
         burst = self.hw.ext_burst_bytes
-        total = paid(
-            BITS[self.names[far]["type"].name] // 8, list(zip(strides, counts, strict=True)), burst
+        size, lanes = (
+            BITS[self.names[far]["type"].name] // 8,
+            list(zip(strides, counts, strict=True)),
         )
+        total, self.moved = paid(size, lanes, burst), size * prod(counts)
         if self.op == "gather":
             total += up(counts[0] * self.bits("index") // 8, burst) * burst
+            self.moved += counts[0] * self.bits("index") // 8
+            lanes[0] = (None, counts[0])
+        misses = pages_of(size, lanes, self.hw.ext_page_bytes) * in_cycles(
+            self.hw.ext_page_miss_ns, self.hw
+        )
         rate = (
             (self.hw.ext_wr_bw if self.op == "write" else self.hw.ext_rd_bw)
             * 2**20
             // self.hw.clock
         )
-        return up(total * 2**20, rate)
+        return max(up(total * 2**20, rate), up(misses, self.hw.ext_banks))
 
     def through_view(self, key, counts):
         element, lanes = self.operands[key], []
@@ -134,8 +170,8 @@ class Costs:
             (prod(taps) - 1) * max(map(up, step, stride)) + lead
         )
 
-    def array(self, groups):
-        hw, op, n, k = self.hw, self.op, self.number("n"), self.number("k", 1)
+    def bus(self, groups):
+        op, n, k = self.op.replace("matmul", "mac"), self.number("n"), self.number("k", 1)
         on_bus = [
             key
             for key in "abc"
@@ -150,40 +186,109 @@ class Costs:
             (entries.get(op, groups * n) if key == "b" else groups * n) * self.bits(key) // 8
             for key in on_bus
         )
-        if op.startswith("mac"):
+        bus += 4 * groups * n * (self.blocks() - 1) if self.blocks() else 0
+        return bus + (self.through_view("b", [groups, 1, 1, 1, k, n]) if op == "mac.view" else 0)
+
+    def blocks(self):
+        return up(self.number("k"), self.number("block")) if self.number("block") else 0
+
+    def on_alu(self, elements, lanes):
+        hw = self.hw
+        if self.op == "requant" and hw.requant_lanes:
+            return up(elements, hw.requant_lanes)
+        each = {
+            "mul": hw.multiply_cycles,
+            "div": hw.divide_cycles,
+            "sqrt": hw.divide_cycles,
+            "lookup": hw.lookup_cycles,
+            "requant": 6 + hw.multiply_cycles,
+            "reduce.square": 1 + hw.multiply_cycles,
+            "curve": 4 + 2 * hw.multiply_cycles + 3 * hw.lookup_cycles,
+        }
+        return up(elements, lanes) * each.get(self.op, 1)
+
+    def on_pe(self):
+        hw, n, k = self.hw, self.number("n"), self.number("k", 1)
+        if self.op.startswith("mac"):
             busy = up(k * n * up(self.bits("a"), 8) * up(self.bits("b"), 8), hw.macs_per_pe)
-            if blocks := up(k, self.number("block")) if self.number("block") else 0:
-                busy, bus = (
-                    busy + n * blocks * hw.multiply_cycles,
-                    bus + 4 * groups * n * (blocks - 1),
-                )
-            bus += self.through_view("b", [groups, 1, 1, 1, k, n]) if op == "mac.view" else 0
+            return busy + up(n * self.blocks(), hw.alu_lanes) * hw.multiply_cycles
+        return self.shift() if self.op == "shift" else self.on_alu(k * n, hw.alu_lanes)
+
+    def on_vector_unit(self, positions):
+        hw, results, k = self.hw, positions * self.number("n"), self.number("k", 1)
+        if not self.op.startswith("mac"):
+            return self.on_alu(results * k, hw.vector_lanes)
+        each = 1 + hw.multiply_cycles * (max(self.bits("a"), self.bits("b")) > 16)
+        return up(results * (k * each + self.blocks() * hw.multiply_cycles), hw.vector_lanes)
+
+    def runs_of_k(self):
+        """The lengths into which k falls, where no two can share the array's rows."""
+        k, taps, depth = self.number("k"), [1], 1
+        for lane, count in zip(LANES[4:], self.number("each"), strict=False):
+            indices = [lanes_in(index) for index in self.operands["a"].indices]
+            if any(lane in lanes and lanes & {"@z", "@y", "@x"} for lanes in indices):
+                taps.append(count)
+            else:
+                depth *= count
+        run = {"full": k, "row": depth * taps[-1], "none": depth}[self.hw.im2col]
+        run = min(run, self.number("block") or run)
+        return [min(run, k - first) for first in range(0, k, run)]
+
+    def on_matrix_unit(self, active):
+        """Its cycles, and how often it reads its weights."""
+        hw, n, k, positions = self.hw, self.number("n"), self.number("k"), prod(active[1:])
+        rows, (swap, skew) = hw.array_rows, swap_and_skew(hw)
+        passes = up(self.bits("a"), hw.multiplier_bits) * up(self.bits("b"), hw.multiplier_bits)
+        depthwise, stays = self.op == "matmul.each", hw.dataflow
+        width = hw.array_cols if not depthwise else 1 if stays == "os" else min(rows, hw.array_cols)
+
+        def piece(stream):
+            if hw.weight_buffers == 2:
+                return max(stream, swap)
+            return stream + skew + (0 if stays == "os" else swap)
+
+        pieces = active[0] * up(n, width)
+        if stays == "os":
+            stream = k * passes + self.blocks() * hw.multiply_cycles
+            busy = up(pieces * up(positions, rows), hw.arrays) * piece(stream)
         else:
-            each = {
-                "mul": hw.multiply_cycles,
-                "div": hw.divide_cycles,
-                "sqrt": hw.divide_cycles,
-                "lookup": hw.lookup_cycles,
-            }
-            each |= {
-                "requant": 6 + hw.multiply_cycles,
-                "reduce.square": 1 + hw.multiply_cycles,
-                "curve": 4 + 2 * hw.multiply_cycles + 3 * hw.lookup_cycles,
-            }
-            busy = self.shift() if op == "shift" else k * n * each.get(op, 1)
-        return hw.array_start_cycles + max(1, busy, up(bus, hw.weight_bus_bytes))
+            pieces *= k if depthwise else sum(up(run, rows) for run in self.runs_of_k())
+            pace = max(passes, hw.multiply_cycles if self.blocks() else 1)
+            by_pieces = up(pieces, hw.arrays) * piece(positions * pace)
+            busy = min(by_pieces, pieces * piece(up(positions, hw.arrays) * pace))
+        read = self.through_view("a", active + self.number("each")) * (
+            1 if depthwise else up(n, width)
+        )
+        busy = max(busy, up(read, hw.arrays * rows * hw.multiplier_bits // 8))
+        return busy, up(positions, rows) if stays == "os" else 1
+
+    def computing_engine(self):
+        if self.op.endswith("requant") and self.hw.requant_lanes:
+            return "requant"
+        return "matrix" if self.op.startswith(("matmul", "sync.matrix")) else "alu"
 
     def engine_and_cycles(self):
+        hw = self.hw
         if self.op.startswith("sync."):
-            return self.op[5:], 1
+            moves = self.op[5:] in ("read", "write", "load", "store")
+            return self.op[5:] if moves else self.computing_engine(), 1
         if self.op in ("read", "gather", "write"):
             return self.op.replace("gather", "read"), self.dma()
         active = self.declared(self.operands["on"].name, "active", "shape")
-        if self.op not in ("load", "store"):
-            return "array", self.array(active[0])
-        key, each = "src" if self.op == "load" else "dst", self.number("each")
-        edge = up(self.through_view(key, active + each), self.hw.flow_bytes)
-        return self.op, max(edge, up(prod(each) * self.bits(key) // 8, self.hw.lrm_port_bytes))
+        if self.op in ("load", "store"):
+            key, each = "src" if self.op == "load" else "dst", self.number("each")
+            edge = up(self.through_view(key, active + each), hw.flow_bytes)
+            one_pe = up(prod(each) * self.bits(key) // 8, hw.lrm_port_bytes)
+            return self.op, max(edge, one_pe if hw.kind == "mesh" else 1)
+        if self.op.startswith("matmul"):
+            busy, reads = self.on_matrix_unit(active)
+        else:
+            busy, reads = (
+                self.on_pe() if hw.kind == "mesh" else self.on_vector_unit(prod(active)),
+                1,
+            )
+        bus = up(reads * self.bus(active[0]), hw.weight_bus_bytes)
+        return self.computing_engine(), hw.array_start_cycles + max(1, busy, bus)
 
 
 def issued(statements, scope, names, hw):
@@ -206,7 +311,8 @@ def issued(statements, scope, names, hw):
         elif statement.mnemonic in (".view", ".grid"):
             names[statement.name] = statement.operands
         elif statement.mnemonic and statement.mnemonic[0] != ".":
-            engine, cycles = Costs(statement, scope, names, hw).engine_and_cycles()
+            costs = Costs(statement, scope, names, hw)
+            engine, cycles = costs.engine_and_cycles()
             waits, signal = statement.operands.get("wait", ()), statement.operands.get("signal")
             waits = [
                 (w.semaphore, value_of(w.times, scope))
@@ -215,33 +321,83 @@ def issued(statements, scope, names, hw):
             yield {
                 "engine": engine,
                 "left": cycles,
+                "moved": costs.moved,
                 "waits": waits,
                 "signal": signal and signal.name,
             }
+
+
+class Channel:
+    """An external channel, which one transfer holds at a time."""
+
+    def __init__(self, hw):
+        self.hw, self.holder, self.slice_left, self.rests_until = hw, None, 0, 0
+        self.direction, self.last_byte = None, 0
+        self.interval = in_cycles(hw.ext_refresh_interval_ns, hw)
+        self.refresh = min(in_cycles(hw.ext_refresh_ns, hw), self.interval - 1)
+
+    def grant(self, wanting, tick):
+        """`wanting` are instructions by (core, engine). Gives the holder, and whether data moves."""
+        if self.holder is None:
+            self.holder = min(wanting, key=lambda unit: (wanting[unit]["since"], unit))
+            self.slice_left, turns = (
+                self.hw.ext_slice_cycles,
+                self.direction not in (None, self.holder[1]),
+            )
+            if wanting[self.holder]["moved"] and turns:
+                self.rests_until = self.last_byte + in_cycles(self.hw.ext_turnaround_ns, self.hw)
+        holder, instruction = self.holder, wanting[self.holder]
+        if tick < self.rests_until or tick % self.interval >= self.interval - self.refresh:
+            return holder, False
+        self.slice_left -= 1
+        if instruction["moved"]:
+            self.direction, self.last_byte = holder[1], tick + 1
+        if not self.slice_left or instruction["left"] == 1:
+            self.holder, instruction["since"] = None, tick + 1
+        return holder, True
 
 
 def start_cycles(text, hw):
     """When each instruction starts, core after core, and when the run ends."""
     statements, cores = parse_program(text), range(hw.cores)
     programs = [list(issued(statements, {"core": core}, {}, hw)) for core in cores]
-    external = up(hw.ext_latency_ns * hw.clock, 10**9)
-    latency = {
-        "read": external,
-        "write": external,
-        "load": hw.flow_latency_cycles,
-        "store": hw.flow_latency_cycles,
-        "array": 0,
-    }
+    latency = dict.fromkeys(("read", "write"), in_cycles(hw.ext_latency_ns, hw))
+    latency |= dict.fromkeys(("load", "store"), hw.flow_latency_cycles)
+    latency["matrix"] = sum(swap_and_skew(hw)) * (hw.weight_buffers == 2)
+    external = [("read", "write")] if hw.ext_bus == "shared" else [("read",), ("write",)]
+    channels = {engines: Channel(hw) for engines in external}
     unissued, queues, running = [deque(program) for program in programs], defaultdict(deque), {}
-    semaphores, completions, holders = Counter(), defaultdict(list), {}
-    unfinished, tick = sum(map(len, programs)), 0
+    semaphores, completions, port_backlog = Counter(), defaultdict(list), Counter()
+    unfinished, tick, launch = sum(map(len, programs)), 0, in_cycles(hw.launch_ns, hw)
 
     def is_ready(core, instruction):
+        if instruction["engine"] == "matrix" and port_backlog[core]:
+            return False
         return all(
             semaphores[c, name.removeprefix("all.")] >= times
             for name, times in instruction["waits"]
             for c in (cores if name.startswith("all.") else [core])
         )
+
+    def wanting(engines):
+        found = {}
+        for unit in product(cores, engines):
+            queue = queues[unit]
+            if unit in running or (queue and is_ready(unit[0], queue[0])):
+                found[unit] = running.get(unit) or queue[0]
+                found[unit].setdefault("since", tick)
+        return found
+
+    def advance(unit, instruction, works):
+        if "start" not in instruction:
+            instruction["start"], running[unit] = tick, queues[unit].popleft()
+            port_backlog[unit[0]] += hw.l2m_port_bytes and up(
+                instruction["moved"], hw.l2m_port_bytes
+            )
+        instruction["left"] -= works
+        if not instruction["left"]:
+            del running[unit]
+            completions[tick + 1 + latency.get(unit[1], 0)].append((unit[0], instruction))
 
     while True:
         for core, instruction in completions.pop(tick, ()):
@@ -249,42 +405,21 @@ def start_cycles(text, hw):
             unfinished -= 1
         if not unfinished:
             return [instruction["start"] for program in programs for instruction in program], tick
-        for engine in ENGINES:
-            wanting = {}
-            for core in cores:
-                queue = queues[core, engine]
-                candidate = running.get((core, engine)) or (
-                    queue[0] if queue and is_ready(core, queue[0]) else None
-                )
-                if candidate:
-                    wanting[core] = candidate
-                    candidate.setdefault("since", tick)
-            if wanting and engine in ("read", "write"):
-                core, ticks_left = holders.get(engine) or (
-                    min(wanting, key=lambda c: wanting[c]["since"]),
-                    hw.ext_slice_cycles,
-                )  # noqa: B023
-                ends = ticks_left == 1 or wanting[core]["left"] == 1
-                holders[engine], wanting = (
-                    None if ends else (core, ticks_left - 1),
-                    {core: wanting[core]},
-                )
-                if ends:
-                    wanting[core]["since"] = tick + 1
-            for core, instruction in wanting.items():
-                if "start" not in instruction:
-                    instruction["start"], running[core, engine] = (
-                        tick,
-                        queues[core, engine].popleft(),
-                    )
-                instruction["left"] -= 1
-                if not instruction["left"]:
-                    del running[core, engine]
-                    completions[tick + 1 + latency[engine]].append((core, instruction))
+        for engines, channel in channels.items():
+            if candidates := wanting(engines):
+                holder, works = channel.grant(candidates, tick)
+                advance(holder, candidates[holder], works)
+        on_chip = wanting(("load", "store", "alu", "requant", "matrix"))
+        for unit, instruction in on_chip.items():
+            advance(unit, instruction, True)
         for core in cores:
+            if port_backlog[core] and (core, "matrix") not in on_chip:
+                port_backlog[core] -= 1
+            waiting = unissued[core]
             if (
-                unissued[core]
-                and len(queue := queues[core, unissued[core][0]["engine"]]) < hw.queue_depth
+                tick >= launch
+                and waiting
+                and len(queue := queues[core, waiting[0]["engine"]]) < hw.queue_depth
             ):
-                queue.append(unissued[core].popleft())
+                queue.append(waiting.popleft())
         tick += 1

@@ -1,23 +1,7 @@
-"""What the emitter asks of a kind of machine: how a tile is laid on it, loaded and stored."""
+"""How each kind of machine lays out a tile, loads it and stores it. `GridMapping` is what the emitter asks for."""
 
-from collections.abc import Callable
-from typing import Protocol
-
-from ....isa.expr import Int
-from ..operands import Operands
-from ..writer import Op
+from .grid import GridMapping
+from .matrix import MatrixMapping
 from .mesh import MeshMapping
 
-
-class TileMapping(Protocol):
-    """Made once the loops over positions are open."""
-
-    grid: Int  # the `on` operand of the tile's instructions
-
-    def load(self, step: int) -> list[Op]:
-        """The load, and any instruction that then brings the data to the step's slot."""
-
-    def store(self, step: int) -> Op: ...
-
-
-MAPPINGS: dict[str, Callable[[Operands], TileMapping]] = {"mesh": MeshMapping}
+MAPPINGS: dict[str, type[GridMapping]] = {"mesh": MeshMapping, "matrix": MatrixMapping}

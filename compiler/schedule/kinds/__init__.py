@@ -3,17 +3,26 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from ....hwconfigs.config import words_of
+from ....hwconfigs.keys import words_of
 from ....isa.costs import Count, Machine
 from ...lower.nests import Nest
 from ..estimate import OnChip
 from ..tiling import Tiling
-from . import mesh
+from . import matrix, mesh
 
 
 class Tiler(Protocol):
+    @property
+    def SLAB_DIVISORS(self) -> tuple[int, ...]:  # noqa: N802
+        """Into how many slabs a nest's weights are tried."""
+
     def candidates(self, nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator[Tiling]:
         """Batches of tilings for a nest whose dims have these sizes, whether or not they fit."""
+
+    def lrm_needed(self, tiling: Tiling) -> Count:
+        """What `lrm_size` must be at least."""
+
+    def describe(self, tiling: Tiling) -> str: ...
 
     def on_chip(self, tiling: Tiling, machine: Machine) -> OnChip: ...
 
@@ -24,7 +33,7 @@ class Tiler(Protocol):
         """The positions along one axis past which a tile can be laid out in other ways."""
 
 
-TILERS: dict[str, Tiler] = {"mesh": mesh}
+TILERS: dict[str, Tiler] = {"mesh": mesh, "matrix": matrix}
 
 
 def tiler_of(machine: Machine) -> Tiler:

@@ -7,15 +7,17 @@ from math import prod
 
 import numpy as np
 
-from ....isa.costs import SCATTERED, Count, Machine, alu_cycles, ceil_div
-from ....isa.kinds import mesh
+from ....isa.costs import Count, Machine, alu_cycles, bus_bound_cycles, ceil_div
+from ....isa.kinds import kind_of, mesh
 from ....isa.table import TABLE, Duty
 from ....isa.types import Array
-from ...lower.nests import Nest, PerChannel
-from ..estimate import OnChip, largest, paid_bytes
-from ..tile_sizes import balanced, channel_tiles, k_tiles
+from ...lower.nests import Nest
+from ..estimate import OnChip, constant_bytes, largest, tile_bytes
+from ..lrm import engines_of
+from ..tile_sizes import balanced, channel_tiles, flat_shapes, k_tiles
 from ..tiling import DOUBLE, Level, LinkAxis, Tiling, link_axes
 
+SLAB_DIVISORS = (1, 2, 4)
 # Groups share the weight bus, so fewer than fit can be as fast with smaller tiles of weights.
 # Tried: one, a few, many, and all that fit.
 _GROUP_CAPS = (1, 4, 32, 1 << 16)
@@ -26,17 +28,8 @@ _SIDE_PARTS = (1, 2, 3, 4, 6, 8, 16)
 @lru_cache(maxsize=4096)
 def _flat_shapes(sizes: tuple[int, int, int], pes: int) -> list[tuple[int, ...]]:
     """(z, y, x, groups) for PEs that need no neighbours, and so may be numbered in any way."""
-    shapes: dict[tuple[int, int, int], None] = {}
-    widths = sorted({balanced(sizes[2], limit) for limit in range(1, min(sizes[2], pes) + 1)})
-    for budget in (pes >> power for power in range(pes.bit_length())):
-        ranked = []
-        for x in (width for width in widths if width <= budget):
-            y = balanced(sizes[1], budget // x)
-            z = balanced(sizes[0], budget // (x * y))
-            trips = prod(map(ceil_div, sizes, (z, y, x)))
-            ranked.append((trips, -x, trips * z * (y + 2) * (x + 2), (z, y, x)))
-        # The fewest tiles, and the least halo.
-        shapes[min(ranked)[3]] = shapes[min(ranked, key=lambda entry: entry[2])[3]] = None
+    widths = [balanced(sizes[2], limit) for limit in range(1, min(sizes[2], pes) + 1)]
+    shapes = flat_shapes(sizes, [pes >> power for power in range(pes.bit_length())], widths)
     return [(*shape, pes // prod(shape)) for shape in shapes]
 
 
@@ -104,11 +97,23 @@ def candidates(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator
         yield Tiling(
             nest,
             sizes,
+            engines_of(nest, kind_of(machine)),
             tuple(tile),
             np.repeat(groups[is_new], len(k.T) // is_new.sum()),
             tuple(chosen[4:6]),
             tuple(chosen[6:8]),
         )
+
+
+def lrm_needed(tiling: Tiling) -> Count:
+    return tiling.lrm_bytes
+
+
+def describe(tiling: Tiling) -> str:
+    nest = tiling.nest
+    positions = "x".join(str(tiling.tile[dim]) for dim in nest.positions) or "1"
+    text = f"{tiling.groups} group(s) of {positions} PEs, n={tiling.n}"
+    return text + f", k={tiling.k}" * (nest.reduction >= 0) + ", links" * bool(tiling.spans)
 
 
 def effort(tiling: Tiling) -> Count:
@@ -123,22 +128,6 @@ def widest_tile(machine: Machine) -> int:
     return machine.array_cols
 
 
-def _tile_bytes(tiling: Tiling, step: int, machine: Machine) -> Count:
-    """What one load, store or mac.view moves through L2M's port."""
-    access = tiling.nest.accesses[step]
-    links = zip(link_axes(tiling.nest) or (), tiling.spans if step == 0 else (), strict=False)
-    patches = {link.axis: link.stride * span for link, span in links}
-    axes = []
-    for axis, (index, stride) in enumerate(zip(access.index, access.view.strides, strict=True)):
-        if axis in patches:
-            axes.append((abs(stride), patches[axis]))
-        elif stride:
-            for dim, factor in reversed(index.steps):
-                apart = abs(stride) * factor if index.divisor == 1 else SCATTERED
-                axes.append((apart, tiling.extent(dim, Level.INNER)))
-    return paid_bytes(access.view.buffer.type.bytes, axes, machine.l2m_word_bytes)
-
-
 def _flow_step(tiling: Tiling, number: int, machine: Machine) -> Count:
     nest = tiling.nest
     elements = (
@@ -146,7 +135,7 @@ def _flow_step(tiling: Tiling, number: int, machine: Machine) -> Count:
     )
     is_patch = tiling.spans and number == 0
     per_pe = tiling.patch_bytes if is_patch else elements * nest.steps[number].type.bytes
-    return mesh.flow_cycles(machine, _tile_bytes(tiling, number, machine), per_pe)
+    return mesh.flow_cycles(machine, tile_bytes(tiling, number, machine), per_pe)
 
 
 def _array_step(tiling: Tiling, number: int, machine: Machine) -> Count:
@@ -158,13 +147,14 @@ def _array_step(tiling: Tiling, number: int, machine: Machine) -> Count:
             b, block, bus = step.weights.type, step.weights.block, tiling.weight_tile_bytes
         else:
             b, block = nest.accesses[number].view.buffer.type, 0
-            bus = _tile_bytes(tiling, number, machine)
-        return mesh.array_cycles(
+            bus = tile_bytes(tiling, number, machine)
+        return bus_bound_cycles(
             machine, mesh.mac_pe_cycles(machine, k, n, a.bits, b.bits, block), bus
         )
-    bus = tiling.groups * n * sum(s.type.bytes for s in step.sources if isinstance(s, PerChannel))
-    busy = n * (k if number <= nest.reduction else 1) * alu_cycles(machine, *TABLE[step.op].work)
-    return mesh.array_cycles(machine, busy, bus + (0 if step.table is None else step.table.nbytes))
+    elements = n * (k if number <= nest.reduction else 1)
+    each = alu_cycles(machine, *TABLE[step.op].work)
+    busy = mesh.alu_pe_cycles(machine, elements, each, step.duty is Duty.requantize)
+    return bus_bound_cycles(machine, busy, constant_bytes(tiling, step))
 
 
 def _shift(tiling: Tiling, machine: Machine) -> Count:
@@ -172,7 +162,7 @@ def _shift(tiling: Tiling, machine: Machine) -> Count:
     reach = max(ceil_div(link.step, link.stride) for link in links)
     size = tiling.window_elements * tiling.nest.steps[0].type.bytes
     taps = prod(link.taps for link in links)
-    return mesh.array_cycles(machine, mesh.shift_pe_cycles(machine, size, taps, reach, 0), 0)
+    return bus_bound_cycles(machine, mesh.shift_pe_cycles(machine, size, taps, reach, 0), 0)
 
 
 @dataclass
@@ -224,6 +214,13 @@ def on_chip(tiling: Tiling, machine: Machine) -> OnChip:
         fetches = np.where(k_count == 1, tiling.visits[Level.TILE], fetches)
 
     array = tiles * (k_count * tile.reduce + tile.epilogue) + fetches * tile.shift
+    # The output pipeline works beside the next tile's product, unless the array has to wait for it.
+    if (
+        nest.reduction >= 0
+        and tiling.engines[nest.reduction] not in tiling.engines[nest.reduction + 1 :]
+    ):
+        beside = tiles * np.minimum(tile.epilogue, k_count * tile.reduce)
+        array = array - beside * (1 - 1 / tiles)
     if nest.is_product:
         array = array + _late_input(tiling, tile, fetches, machine)
 

@@ -1,0 +1,146 @@
+"""The matrix machine: a matrix unit that reads L2M, one LRM for its sums, and a vector unit beside it.
+
+As in `isa.costs`, each cost works on integers, on arrays of candidates, and in Numba.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...hwconfigs.keys import words_of
+from ..costs import Count, Machine, bus_bound_cycles, ceil_div
+from ..table import Duty
+from .kind import MOVERS, Engine, Kind
+
+OS, TREE = map(words_of("dataflow").index, ("os", "tree"))
+_ALL_TAPS, _ROW_OF_TAPS = map(words_of("im2col").index, ("full", "row"))
+
+
+class Product(NamedTuple):
+    """One instruction of the matrix unit."""
+
+    groups: Count
+    positions: Count  # of each group
+    k: Count
+    n: Count
+    depth: Count  # the part of k that lies at one tap of the window
+    row_taps: Count  # the taps in one row of the window
+    a_bits: int
+    b_bits: int
+    block: int
+    is_depthwise: bool
+
+
+def swap_cycles(machine: Machine) -> int:
+    """Shifting a piece of weights into the array, or a piece of results out of it."""
+    return machine.array_cols if machine.dataflow == TREE else machine.array_rows
+
+
+def skew_cycles(machine: Machine) -> int:
+    """From the first cell's last product to the last cell's."""
+    return 0 if machine.dataflow == TREE else machine.array_rows + machine.array_cols - 2
+
+
+def matrix_latency_cycles(machine: Machine) -> int:
+    """With two buffers the next piece follows at once, so filling and draining only delay the result."""
+    return swap_cycles(machine) + skew_cycles(machine) if machine.weight_buffers > 1 else 0
+
+
+MATRIX = Kind(
+    name="matrix",
+    engines=(
+        *MOVERS,
+        Engine("matrix", (Duty.matmul,), matrix_latency_cycles),
+        Engine("vector", (Duty.multiply, Duty.compute, Duty.requantize)),
+    ),
+    capacities=("lrm_size", "l2m_size"),
+    resources=(
+        *("array_rows", "array_cols", "arrays", "vector_lanes", "lrm_size", "l2m_size"),
+        *("weight_bus_bytes", "flow_bytes", "ext_rd_bw", "ext_wr_bw"),
+    ),
+    shares_lrm=True,
+)
+
+
+def flow_cycles(machine: Machine, paid: Count) -> Count:
+    return np.maximum(1, ceil_div(paid, machine.flow_bytes))
+
+
+def vector_cycles(machine: Machine, elements: Count, each: int, requantizes: bool) -> Count:
+    """`each` are the cycles that a lane takes for one element."""
+    if requantizes and machine.requant_lanes:
+        return ceil_div(elements, machine.requant_lanes)
+    return ceil_div(elements, machine.vector_lanes) * each
+
+
+def vector_mac_cycles(
+    machine: Machine, results: Count, k: Count, a_bits: int, b_bits: int, block: int
+) -> Count:
+    # A lane multiplies up to 16 bits by 16 and adds, in one cycle.
+    each = 1 if max(a_bits, b_bits) <= 16 else 1 + machine.multiply_cycles
+    scaling = ceil_div(k, block) * machine.multiply_cycles if block else 0
+    return ceil_div(results * (k * each + scaling), machine.vector_lanes)
+
+
+def depth_pieces(machine: Machine, product: Product) -> Count:
+    """The times that the array's rows are filled to cover k, where weights stay in it."""
+    if product.is_depthwise:  # one tap at a time, on the diagonal
+        return product.k
+    run = product.k
+    if machine.im2col != _ALL_TAPS:
+        run = product.depth * (product.row_taps if machine.im2col == _ROW_OF_TAPS else 1)
+    if product.block:  # a column's sum is scaled on its way out, so it stays within a block
+        run = np.minimum(run, product.block)
+    return product.k // run * ceil_div(run, machine.array_rows) + ceil_div(
+        product.k % run, machine.array_rows
+    )
+
+
+def channel_pieces(machine: Machine, product: Product) -> Count:
+    if not product.is_depthwise:
+        return ceil_div(product.n, machine.array_cols)
+    # In `os` all columns see the same activations, so only one channel can work.
+    diagonal = min(machine.array_rows, machine.array_cols)
+    return ceil_div(product.n, 1 if machine.dataflow == OS else diagonal)
+
+
+def _piece_cycles(machine: Machine, streaming: Count) -> Count:
+    if machine.weight_buffers > 1:
+        return np.maximum(streaming, swap_cycles(machine))
+    # Results leave an `os` array behind the skew, where weights must be in before it starts.
+    return streaming + skew_cycles(machine) + (machine.dataflow != OS) * swap_cycles(machine)
+
+
+def array_cycles(machine: Machine, product: Product) -> Count:
+    bits, arrays = machine.multiplier_bits, machine.arrays
+    passes = ceil_div(product.a_bits, bits) * ceil_div(product.b_bits, bits)
+    pieces = product.groups * channel_pieces(machine, product)
+    if machine.dataflow == OS:
+        blocks = ceil_div(product.k, product.block) if product.block else 0
+        streaming = product.k * passes + blocks * machine.multiply_cycles
+        pieces = pieces * ceil_div(product.positions, machine.array_rows)
+        return ceil_div(pieces, arrays) * _piece_cycles(machine, streaming)
+    pace = max(passes, machine.multiply_cycles) if product.block else passes
+    pieces = pieces * depth_pieces(machine, product)
+    # Several arrays take different pieces, or the same piece and different positions.
+    return np.minimum(
+        ceil_div(pieces, arrays) * _piece_cycles(machine, product.positions * pace),
+        pieces * _piece_cycles(machine, ceil_div(product.positions, arrays) * pace),
+    )
+
+
+def activation_reads(machine: Machine, product: Product) -> Count:
+    """How often the matrix unit reads its activations."""
+    return 1 if product.is_depthwise else channel_pieces(machine, product)
+
+
+def weight_reads(machine: Machine, product: Product) -> Count:
+    return ceil_div(product.positions, machine.array_rows) if machine.dataflow == OS else 1
+
+
+def matmul_cycles(machine: Machine, product: Product, a_paid: Count, b_paid: Count) -> Count:
+    # Each array has a port to L2M that is as wide as its edge.
+    port = machine.arrays * machine.array_rows * machine.multiplier_bits // 8
+    feeding = ceil_div(a_paid * activation_reads(machine, product), port)
+    busy = np.maximum(array_cycles(machine, product), feeding)
+    return bus_bound_cycles(machine, busy, b_paid * weight_reads(machine, product))

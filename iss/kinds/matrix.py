@@ -1,0 +1,93 @@
+"""The matrix machine in the ISS: what fits it, and what each instruction costs there."""
+
+from ...isa import costs
+from ...isa.costs import Machine
+from ...isa.kinds import matrix
+from ...isa.table import PE_LANES, Duty, Family
+from ..jit import inner, register_costs
+from ..records import BITS, BYTES, LAST_LANE, Fault, Record
+from .work import count_alu_work, count_macs
+
+register_costs(matrix)
+MAX_POSITIONS = 1 << 20
+_FIRST_ELEMENT_LANE = len(PE_LANES)
+
+
+@inner
+def misfit(ins: Record) -> Fault:
+    positions = 1.0
+    for axis in range(4):
+        if not 1 <= ins.active[axis] <= ins.grid[axis]:
+            return Fault.GRID
+        positions *= ins.grid[axis]
+    return Fault.NONE if positions <= MAX_POSITIONS else Fault.COUNT
+
+
+@inner
+def _is_tap(window: Record, lane: int) -> bool:
+    """Whether a lane moves along an axis that the positions move along too."""
+    for position in range(1, _FIRST_ELEMENT_LANE):
+        if (
+            window.step[lane]
+            and window.step[position]
+            and window.axis[position] == window.axis[lane]
+        ):
+            return True
+    return False
+
+
+@inner
+def _matmul_cycles(
+    ins: Record, machine: Machine, weight_bytes: int, window_bytes: int, events: Record
+) -> int:
+    depth, row_taps = 1, 1
+    for lane in range(_FIRST_ELEMENT_LANE, LAST_LANE + 1):
+        if _is_tap(ins.window, lane):
+            row_taps = ins.window.count[lane]
+        else:
+            depth *= ins.window.count[lane]
+    positions = ins.active[1] * ins.active[2] * ins.active[3]
+    product = matrix.Product(
+        ins.active[0],
+        positions,
+        ins.k,
+        ins.n,
+        depth,
+        row_taps,
+        BITS[ins.a.type],
+        BITS[ins.b.type],
+        ins.block,
+        ins.family == Family.REDUCE,
+    )
+    again = weight_bytes * (matrix.weight_reads(machine, product) - 1)
+    events.bus_bytes += again
+    events.l2m_bytes += again + window_bytes * matrix.activation_reads(machine, product)
+    if (
+        machine.dataflow != matrix.OS
+    ):  # each further piece of k reads the sums, and writes them back
+        sums = ins.active[0] * positions * ins.n * BYTES[ins.dst.type]
+        events.lrm_bytes += 2 * sums * (matrix.depth_pieces(machine, product) - 1)
+    return matrix.matmul_cycles(machine, product, window_bytes, weight_bytes)
+
+
+@inner
+def on_chip_cycles(
+    ins: Record, machine: Machine, l2m_bytes: int, window_bytes: int, elements: int, events: Record
+) -> int:
+    if ins.family == Family.FLOW:
+        return matrix.flow_cycles(machine, l2m_bytes)
+    positions = ins.active[0] * ins.active[1] * ins.active[2] * ins.active[3]
+    if ins.duty == Duty.matmul:
+        count_macs(ins, positions, events)
+        return _matmul_cycles(ins, machine, l2m_bytes, window_bytes, events)
+    if ins.duty == Duty.multiply:
+        count_macs(ins, positions, events)
+        a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]
+        busy = matrix.vector_mac_cycles(
+            machine, positions * ins.n, ins.k, a_bits, b_bits, ins.block
+        )
+    else:
+        operations = positions * elements * (ins.k if ins.family == Family.REDUCE else 1)
+        each = count_alu_work(ins, machine, operations, events)
+        busy = matrix.vector_cycles(machine, operations, each, ins.duty == Duty.requantize)
+    return costs.bus_bound_cycles(machine, busy, l2m_bytes)

@@ -1,0 +1,21 @@
+"""Counts an instruction's arithmetic, which costs the same energy on every kind of machine."""
+
+from ...isa import costs
+from ...isa.costs import Machine
+from ..jit import inner
+from ..records import BYTES, Record
+
+
+@inner
+def count_macs(ins: Record, positions: int, events: Record) -> None:
+    events.macs += positions * ins.k * ins.n * BYTES[ins.a.type] * BYTES[ins.b.type]
+
+
+@inner
+def count_alu_work(ins: Record, machine: Machine, elements: int, events: Record) -> int:
+    """Gives the cycles that an ALU takes for one element."""
+    adds, multiplies, divides, lookups = ins.work[0], ins.work[1], ins.work[2], ins.work[3]
+    each = costs.alu_cycles(machine, adds, multiplies, divides, lookups)
+    events.alu_ops += elements * (each - multiplies * machine.multiply_cycles)
+    events.multiplies += elements * multiplies
+    return each
