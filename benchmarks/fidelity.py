@@ -29,8 +29,10 @@ def plot(results, path):
         (title, unit), measured = AXES[name], [row.measured for row in rows]
         ends = [min(measured) / 1.5, max(measured) * 1.5]
         axes.loglog(ends, ends, color="black", linewidth=0.8, label="equal")
-        axes.scatter(measured, [r.roofline for r in rows], 16, "#999999", "x", label="roofline")
-        axes.scatter(measured, [r.ours for r in rows], 16, "#0072b2", label="npulab")
+        axes.scatter(
+            measured, [r.roofline for r in rows], s=16, c="#999999", marker="x", label="roofline"
+        )
+        axes.scatter(measured, [r.ours for r in rows], s=16, c="#0072b2", label="npulab")
         axes.set(title=title, xlabel=f"measured, {unit}", ylabel=f"modelled, {unit}")
         axes.legend(frameon=False)
     figure.savefig(path, dpi=90)

@@ -41,24 +41,29 @@ def alone(*arguments, **environment):
     )
 
 
-def design_point(prepared, base="qc-u"):
+def design_point(prepared, base=None):
     """A new array size is the worst case: it leaves the scheduler nothing to reuse."""
-    rows = HWConfig(base).array_rows
+    base = base or HWConfig()
     return median(
         seconds(lambda hw=hw: report_of(Simulator(compile_for(prepared, hw), hw)))
-        for hw in (HWConfig(base, array_rows=rows - fewer) for fewer in range(1, 8))
+        for hw in (base.replace(array_rows=base.array_rows - fewer) for fewer in range(1, 8))
     )
 
 
 def kinds(*models):
-    """Each matrix preset's time over that of the mesh preset with the nearest MACs and memory."""
+    """Each matrix preset's time over that of a mesh of about its size, with the same L2M and bandwidth."""
     pairs = {"tpu-v6e": "qc-u", "nvdla-2048": "qc-n", "gemmini": "qc-n", "micro-256": "qb1"}
     for model in models or ("zoo:resnet18", "zoo:resnet50", "zoo:mobilenet_v2", "zoo:vit"):
         for pair in pairs.items():
-            jobs = [Job(model, name) for name in pair]
+            matrix = HWConfig(pair[0])
+            same = {
+                key: getattr(matrix, key) for key in ("l2m_size", "ext_rd_bw", "ext_wr_bw", "clock")
+            }
+            machines = matrix, HWConfig(pair[1], **same)
+            jobs = [Job(model, hw) for hw in machines]
             runs = [[seconds(job.run) for job in jobs] for _ in range(8)][1:]
             ours, mesh = map(median, zip(*runs, strict=True))
-            point, mesh_point = (design_point(Job(model).lowered()[0], name) for name in pair)
+            point, mesh_point = (design_point(Job(model).lowered()[0], hw) for hw in machines)
             print(
                 f"{model} on {pair[0]} over {pair[1]}: simulation {ours / mesh:.2f}x ({1000 * ours:.0f} ms), "
                 f"design point {point / mesh_point:.2f}x ({point:.2f} s)",

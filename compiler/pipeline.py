@@ -79,7 +79,7 @@ def prepare(
     limits = index_limits(model) | dict.fromkeys(masks.switch_inputs, 2)
     # Synthetic data may be outside the domain of an arbitrary float graph, so it is only the fallback there.
     wants_synthetic = (quantize or not samples) and SHAPES_ONLY not in graph.metadata
-    synthetic = synthetic_tensors(graph.inputs, limits) if wants_synthetic else None
+    synthetic = partial(synthetic_tensors, graph.inputs, limits) if wants_synthetic else None
     lowered = lower(canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion)
     return Prepared(model, unquantized, canonical, lowered, limits)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import inf, isfinite
 from typing import Any
@@ -75,8 +75,13 @@ class RangeBook:
     """Runs the model for a range only when one is asked for that was not given."""
 
     def __init__(
-        self, graph: Graph, given: Ranges, samples: Sequence[Sample], synthetic: Sample | None
+        self,
+        graph: Graph,
+        given: Ranges,
+        samples: Sequence[Sample],
+        synthetic: Callable[[], Sample] | None,
     ) -> None:
+        """`synthetic` is called only if a range has to be inferred."""
         self.graph, self.given, self.samples, self.synthetic = graph, given, samples, synthetic
         self._made_up: dict[str, tuple[str, float]] = {}
         self._octaves: dict[str, set[int]] = defaultdict(set)  # of tensors that may hold sentinels
@@ -87,7 +92,7 @@ class RangeBook:
 
     @cached_property
     def _all_samples(self) -> list[Sample]:
-        return [*self.samples, *([] if self.synthetic is None else [self.synthetic])]
+        return [*self.samples, *([] if self.synthetic is None else [self.synthetic()])]
 
     @cached_property
     def inferred(self) -> dict[str, float]:
