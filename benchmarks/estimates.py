@@ -13,18 +13,18 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.estimates import MACHINES, estimated_and_timed  # noqa: E402
 
-from npulab.compiler.schedule import depth_first, placement, search, streams  # noqa: E402
+from npulab.compiler.schedule import depth_first, outlook, placement, search, streams  # noqa: E402
 from npulab.runtime import Job, ScheduleOptions  # noqa: E402
 
 MODELS = ("resnet18", "mobilenet_v2", "yolo", "unet", "vit:layers=1", "llama:layers=1")
 CONSTANTS = {
     search: ("SLACK_WEIGHT", "_FASTEST"),
+    outlook: ("_TENSOR_SHARE",),
     placement: ("LOOK_BACK",),
     streams: ("_MOST_PIECES", "_LEAST_PIECE_BYTES", "_LATE_RING_BYTES"),
     depth_first: (
         "_LONGEST_CASCADE",
         "_BLOCK_SHARE",
-        "_TENSOR_SHARE",
         "_BLOCK_SIDES",
         "_EXACT_TRIALS",
     ),

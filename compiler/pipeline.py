@@ -66,6 +66,7 @@ def prepare(
     samples: Sequence[Mapping[str, Array]] = (),
     quantize: bool = True,
     fusion: bool = True,
+    integer_io: bool = False,
 ) -> Prepared:
     """`samples` join a synthetic input in inferring the ranges that were not given."""
     graph = graph.rewritten(graph.nodes)
@@ -80,7 +81,9 @@ def prepare(
     # Synthetic data may be outside the domain of an arbitrary float graph, so it is only the fallback there.
     wants_synthetic = (quantize or not samples) and SHAPES_ONLY not in graph.metadata
     synthetic = partial(synthetic_tensors, graph.inputs, limits) if wants_synthetic else None
-    lowered = lower(canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion)
+    lowered = lower(
+        canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion, integer_io
+    )
     return Prepared(model, unquantized, canonical, lowered, limits)
 
 
@@ -93,7 +96,13 @@ def _no_weights(name: str) -> Array:
 def compile_for(
     prepared: Prepared, hw: HWConfig, options: ScheduleOptions | None = None
 ) -> Program:
-    program = emit(schedule(prepared.lowered, hw, options or ScheduleOptions()), hw)
+    return finished(
+        emit(schedule(prepared.lowered, hw, options or ScheduleOptions()), hw), prepared
+    )
+
+
+def finished(program: Program, prepared: Prepared) -> Program:
+    """Adds what the model's lowered form does not hold."""
     program.manifest.warnings += [SYNTHETIC_WARNING] if prepared.unquantized else []
     if SHAPES_ONLY in prepared.model.metadata:
         program.make_weights = partial(_no_weights, prepared.model.name)

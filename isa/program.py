@@ -14,7 +14,6 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
-    model_serializer,
     model_validator,
 )
 
@@ -24,10 +23,14 @@ from ..hwconfigs.guard import PROGRAM_FILES, Content
 from ..hwconfigs.writing import Drafts, replacing
 from .types import Array, Type
 
-FORMAT, VERSION = "npulab-program", 2  # version 2 adds `sentinels`
+FORMAT, VERSION = (
+    "npulab-program",
+    2,
+)  # version 2 adds sentinels, floors, idle cores and the matrix machine
 MAX_EXTERNAL_BYTES = 1 << 38
 MAX_TENSOR_ELEMENTS = 1 << 31
 Bytes = Annotated[int, Field(ge=0, le=MAX_EXTERNAL_BYTES)]
+Amount = Annotated[int, Field(ge=0, le=1 << 62)]
 ModelType = Literal[
     "float32", "float16", "float64", "bfloat16", "bool",
     "int4", "int8", "int16", "int32", "int64", "uint4", "uint8", "uint16", "uint32", "uint64",
@@ -61,10 +64,6 @@ class Tensor(_Record):
     zero_point: int = Field(0, ge=-(2**31), le=2**31)
     sentinels: list[Sentinel] = Field([], max_length=64)
 
-    @model_serializer(mode="wrap")
-    def _as_in_version_1(self, serialize: Any) -> Any:
-        return {key: value for key, value in serialize(self).items() if key != "sentinels" or value}
-
     @property
     def device_type(self) -> str:
         if self.fraction_bits is not None:
@@ -80,12 +79,29 @@ class Tensor(_Record):
         return self.address + sum(r for r in reach if r < 0), last
 
 
+class Product(_Record):
+    macs: Amount
+    a_bits: int = Field(default=8, ge=1, le=64)
+    b_bits: int = Field(default=8, ge=1, le=64)
+    b_bytes: Amount = 0  # of the weights, or of the tensor in their place
+    depthwise: bool = False
+
+
+class Work(_Record):
+    """What a region must do, however it is scheduled."""
+
+    products: list[Product] = []
+    alu: dict[str, Amount] = {}  # elements, by instruction
+    weight_bytes: Amount = 0
+
+
 class Region(_Record):
     label: str  # its name in program.s
     name: str
     nodes: list[str] = []
     ops: list[str] = []
-    macs: int = Field(default=0, ge=0, le=1 << 62)
+    macs: Amount = 0
+    work: Work | None = None
     outputs: list[Tensor] = []
     tolerance: float = Field(default=0.0, ge=0, le=2**-8)  # of a tensor's full scale
     schedule: str = ""
@@ -111,15 +127,20 @@ class FixedPoint(_Record):
 
 class Manifest(_Record):
     format: str = FORMAT
-    version: int = 1  # the oldest that holds this program, so that older releases run it too
+    version: int = VERSION
     model: str = ""
     hw: dict[str, int | str] = {}
     weight_bytes: Bytes = 0  # weights.bin lies at external address 0
     ext_bytes: Bytes
     temp_ext_bytes: Bytes = 0
     probe_bytes: Bytes = 0
+    # What any schedule moves, weights aside: from external memory, of that on into LRM, and back out.
+    read_bytes: Amount = 0
+    loaded_bytes: Amount = 0
+    written_bytes: Amount = 0
     # With a batch spread over cores, each has its own copy of every tensor, this many bytes further on.
     replicas: int = Field(default=1, ge=1, le=64)
+    idle_cores: int = Field(default=0, ge=0, lt=64)  # the last ones, which run nothing
     ext_stride: Bytes = 0
     probe_stride: Bytes = 0
     inputs: list[Tensor] = []
@@ -162,8 +183,6 @@ class Manifest(_Record):
         for block in self.allocations:
             if not block.first_region <= block.last_region < len(self.regions):
                 raise ValueError(f"allocation '{block.name}' names no region")
-        if any(tensor.sentinels for tensor in (*self.inputs, *self.outputs)):
-            self.version = max(self.version, 2)
         return self
 
 

@@ -41,6 +41,8 @@ class Family(IntEnum):
     PRODUCT = 4
     REDUCE = 5
     ALU = 6
+    SPREAD = 7
+    COMBINE = 8
 
 
 class Space(IntEnum):
@@ -218,6 +220,30 @@ _SPECS = (
         (Operand("dst", Form.ELEMENT, space=Space.l2m), Operand("a", Form.LRM), _EACH, _ON),
         "The reverse of `load`.",
         family=Family.FLOW,
+    ),
+    Spec(
+        "probe",
+        Duty.compute,
+        (Operand("dst", Form.ELEMENT, space=Space.probe), Operand("a", Form.LRM), _EACH, _ON),
+        "As `store`, during validation only: it shows a tensor that never leaves LRM. It takes one cycle.",
+        family=Family.FLOW,
+    ),
+    Spec(
+        "spread",
+        Duty.compute,
+        (_DST, Operand("a", Form.LRM), _int("n"), _ON),
+        "Each element of `dst` gets the one element `a`.",
+        family=Family.SPREAD,
+    ),
+    *(
+        Spec(
+            f"combine.{name}",
+            Duty.exchange,
+            (_DST, Operand("a", Form.LRM), _int("n"), _ON),
+            f"In every group, `dst` gets {result} of `a` over the groups, at the same (z, y, x).",
+            family=Family.COMBINE,
+        )
+        for name, result in (("sum", "the sum"), ("max", "the largest"), ("min", "the least"))
     ),
     Spec(
         "shift",

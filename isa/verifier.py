@@ -20,6 +20,7 @@ from .table import (
     REQUIRED,
     TABLE,
     VERSION,
+    Family,
     Form,
     Operand,
     Space,
@@ -220,7 +221,7 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
         if isinstance(value, Vector) and value.type is Type.i4:
             _require((mnemonic, key) == ("mac", "b"), f"{key}: only the weights of mac can be i4")
         if isinstance(value, Vector) and value.type is Type.i64:
-            accumulates = key == "dst" and "keep" in operands
+            accumulates = (key == "dst" and "keep" in operands) or spec.family is Family.COMBINE
             _require(
                 accumulates or (key == "a" and mnemonic in ("requant", "scale", "sqrt")),
                 f"{key}: i64 is for accumulators, which requant, scale and sqrt can read",
@@ -242,7 +243,7 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
     elif isinstance(dst, Vector):
         if mnemonic == "load":
             _require(dst.type == operands["src"].view.type, "dst and src must have one type")
-        elif mnemonic == "shift":
+        elif spec.family in (Family.SHIFT, Family.SPREAD, Family.COMBINE):
             _require(dst.type == operands["a"].type, "dst and a must have one type")
         elif mnemonic.startswith("mac"):
             _require(dst.type in (Type.i32, Type.i64), "dst: must be i32 or i64")

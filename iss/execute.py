@@ -9,9 +9,9 @@ from ..isa.kinds import kind_of
 from ..isa.table import Duty, Family
 from ..isa.types import Array
 from .decode import Code
-from .footprint import positions_of, row_pitch, window_pitch
+from .footprint import is_probe, positions_of, row_pitch, window_pitch
 from .jit import as_int, entry_of_build, inner
-from .kernels import alu, byte_gemm, gemm, links, moves, reductions
+from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
@@ -66,10 +66,12 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Tra
 
 @inner
 def _move(ins: Record, core: Core, space: Workspace) -> bool:
+    if is_probe(ins) and not core.probe:
+        return True
     for copy in range(2 if core.probe and ins.shadow.rank else 1):
         view = ins.shadow if copy else ins.tensor
         if ins.family == Family.FLOW:
-            storing = ins.duty == Duty.store
+            storing = ins.duty != Duty.load
             lrm = core.lrm + (ins.a.address if storing else ins.dst.address)
             memory = moves.memory_of(core, view)
             moves.flow(
@@ -118,7 +120,12 @@ def execute(
             if ins.a.place == WINDOW:
                 _lay_out_windows(ins, core, space)
                 sources = space.window_rows
-            if byte_gemm.suits(ins):
+            if ins.family == Family.SPREAD:
+                exchanges.spread(ins, space.pes, positions_of(ins.active))
+                count = 0
+            elif ins.family == Family.COMBINE:
+                count = exchanges.combine(ins, space.pes, per_group)
+            elif byte_gemm.suits(ins):
                 count = byte_gemm.product(ins, core, space.pes, sources, per_group)
             elif ins.family == Family.PRODUCT:
                 count = gemm.product(

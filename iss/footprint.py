@@ -39,6 +39,11 @@ def is_indexed(ins: Record) -> bool:
 
 
 @inner
+def is_probe(ins: Record) -> bool:
+    return ins.family == Family.FLOW and ins.tensor.space == Space.probe
+
+
+@inner
 def looks_up(ins: Record, in_source: bool) -> bool:
     """Whether the index picks rows of the source, or of the target. It picks the external side's."""
     return is_indexed(ins) and in_source == (ins.duty == Duty.read)
@@ -162,6 +167,8 @@ def lengths(ins: Record) -> tuple[int, int, int, int]:
         return n, k, groups * costs.packed_bytes(k, n, 8), scales
     if ins.family == Family.REDUCE:
         return n, k * n, groups * k * n, 0
+    if ins.family == Family.SPREAD:
+        return n, 1, 0, 0
     b = groups * n if ins.b.place == BUS else n
     if ins.opcode == _LOOKUP:
         b = 256

@@ -214,7 +214,7 @@ def _touch_pes(
 def _touch_operands(shadow: Shadow, trace: Trace, line: Timeline, number: int, ins: Record) -> None:
     for which in range(2):
         view, element = (ins.tensor, ins.element) if which else (ins.source, ins.window)
-        if view.rank:
+        if view.rank and view.space != Space.probe:
             _touch_elements(shadow, trace, line, number, view, element, ins.duty == Duty.store)
     counts, vectors = lengths(ins), (ins.dst, ins.a, ins.b, ins.c)
     # The sources, the accumulator if it is kept, and last the result.
@@ -276,7 +276,7 @@ def inspect(
 
 
 def _new_shadow(simulator: Simulator) -> Shadow:
-    manifest, cores, trace = simulator.program.manifest, simulator.hw.cores, simulator.trace
+    manifest, cores, trace = simulator.program.manifest, simulator.cores, simulator.trace
     used = trace.reach[:, :, 1].max(axis=0, initial=0)
     l2m, lrm, ext = (
         int(used[Space.l2m]),

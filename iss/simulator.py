@@ -55,7 +55,9 @@ def _check_target(program: Program, hw: HWConfig) -> None:
 
 class Simulator:
     def __init__(self, program: Program, hw: HWConfig) -> None:
-        self.program, self.hw, self.machine = program, hw, machine_of(hw)
+        self.program, self.hw = program, hw
+        self.cores = max(1, hw.cores - program.manifest.idle_cores)  # that run the program
+        self.machine = machine_of(hw)._replace(cores=self.cores)
         _check_target(program, hw)
         self.decoded = _decoded(program.text, program.source, self.kind)
         self.trace, self.timeline = self.time()
@@ -84,7 +86,7 @@ class Simulator:
         instruction = self.decoded.instructions[self.trace.pc[number]]
         regions = {region.label: region for region in self.program.manifest.regions}
         facts = [f"{self.kind.engines[self.kind.engine_for(instruction.duty)].name} engine"]
-        if self.hw.cores > 1:
+        if self.cores > 1:
             facts.append(f"core {number // self.trace.length}")
         if instruction.region in regions:
             facts.append(f"node '{regions[instruction.region].name}'")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..isa.costs import RATE_BITS
 from ..isa.table import CLASS_DUTIES, CYCLE_CLASSES, EXTERNAL, PRODUCTS, Duty, Space
 from ..isa.types import Array
 from .records import EVENTS, LRM_SPACE
@@ -25,7 +24,6 @@ class Statistics:
     breakdown: Array  # a column for each of CYCLE_CLASSES
     events: Array
     starts: Array
-    transfer_floors: Array  # the cycles that a region's own transfers need within its own time
     bounds: list[str]
     l2m_bytes: int
     lrm_bytes: Array
@@ -55,7 +53,7 @@ def _regions_by_pc(simulator: Simulator) -> tuple[list[str], Array]:
 
 
 class _Regions:
-    """Gives each cycle to a region. With several cores, it follows the one that finishes last."""
+    """Gives each cycle to a region. With several cores, classes are those of the one that finishes last."""
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator, self.line, trace = simulator, simulator.timeline, simulator.trace
@@ -64,13 +62,39 @@ class _Regions:
         self.cycles = int(self.line.done.max(initial=0))
         core = int(self.line.done.argmax()) // trace.length if self.cycles else 0
         self.followed = np.arange(len(trace.pc)) // max(1, trace.length) == core
-        # The run is cut where the oldest unfinished on-chip instruction changes region.
-        working = self.followed & ~simulator.has_duty(*EXTERNAL)
-        working = working if working.any() else self.followed
-        region, frontier = self.of_entry[working], np.maximum.accumulate(self.line.done[working])
+        # A split inference has its largest shares on the first core.
+        is_split = simulator.cores > simulator.program.manifest.replicas
+        leading = np.arange(len(trace.pc)) < trace.length if is_split else self.followed
+        self.cuts, self.owner = self._stretches(leading)
+
+    def _stretches(self, leading: Array) -> tuple[Array, Array]:
+        """Where the run is cut, and the region between each two cuts.
+
+        It is that of the instruction that computes, or else of the oldest unfinished one on chip.
+        """
+        simulator, line = self.simulator, self.line
+        on_chip = leading & ~simulator.has_duty(*EXTERNAL)
+        on_chip = on_chip if on_chip.any() else leading
+        region, frontier = self.of_entry[on_chip], np.maximum.accumulate(line.done[on_chip])
         last = np.flatnonzero(np.diff(region, append=-1))
-        self.cuts = np.concatenate([[0], frontier[last[:-1]], [self.cycles]])[: len(last) + 1]
-        self.owner = region[last]  # of each stretch between two cuts
+        cuts, owner = (
+            np.concatenate([[0], frontier[last[:-1]], [self.cycles]])[: len(last) + 1],
+            region[last],
+        )
+        computing = np.flatnonzero(on_chip & ~simulator.has_duty(*EXTERNAL, Duty.load, Duty.store))
+        starts, ends, own = line.start[computing], line.end[computing], self.of_entry[computing]
+        stretch = np.searchsorted(cuts, starts, "right") - 1
+        strays = (owner[stretch] != own) | (ends > cuts[stretch + 1]) if len(owner) else stretch < 0
+        if not strays.any():
+            return cuts, owner
+        order = np.argsort(starts[strays], kind="stable")
+        starts, ends, own = (each[strays][order] for each in (starts, ends, own))
+        finer = np.unique(np.concatenate([cuts, starts, ends]))
+        latest = np.maximum(0, np.searchsorted(starts, finer[:-1], "right") - 1)
+        computes = (starts[latest] <= finer[:-1]) & (finer[:-1] < ends[latest])
+        return finer, np.where(
+            computes, own[latest], owner[np.searchsorted(cuts, finer[:-1], "right") - 1]
+        )
 
     def total(self, stretches: Array) -> Array:
         return np.bincount(self.owner, stretches, self.count).astype(np.int64)
@@ -88,18 +112,6 @@ class _Regions:
             explained.append(self.active(so_far, self.line.done))
         return np.diff([*explained, self.total(np.diff(self.cuts))], axis=0, prepend=0).T
 
-    def transfer_floors(self) -> Array:
-        simulator, line, floors = self.simulator, self.line, np.zeros(self.count)
-        machine = simulator.machine
-        for duty, rate in ((Duty.read, machine.read_rate), (Duty.write, machine.write_rate)):
-            moves = np.flatnonzero(simulator.has_duty(duty))
-            stretch = np.maximum(0, np.searchsorted(self.cuts, line.end[moves]) - 1)
-            inside = line.end[moves] - np.maximum(line.start[moves], self.cuts[stretch])
-            inside = inside * (self.owner[stretch] == self.of_entry[moves])
-            needed = np.minimum(inside, simulator.trace.ext_bytes[moves] * 2.0**RATE_BITS / rate)
-            floors = np.maximum(floors, np.bincount(self.of_entry[moves], needed, self.count))
-        return floors
-
     def bounds(self, breakdown: Array) -> list[str]:
         simulator, kind = self.simulator, self.simulator.kind
         busy = {
@@ -109,7 +121,7 @@ class _Regions:
         reading, writing = (busy[kind.engines[kind.engine_for(duty)].name] for duty in EXTERNAL)
         weights = simulator.trace.events["bus_bytes"] * np.isin(simulator.duty_at_pc, PRODUCTS)
         bus_cycles = np.bincount(self.at_pc, weights, self.count) / (
-            simulator.hw.weight_bus_bytes * simulator.hw.cores
+            simulator.hw.weight_bus_bytes * simulator.cores
         )
         flows = ("load", "store")
         computing = [
@@ -148,7 +160,6 @@ def statistics_of(simulator: Simulator) -> Statistics:
         breakdown=breakdown,
         events=events,
         starts=starts,
-        transfer_floors=regions.transfer_floors(),
         bounds=regions.bounds(breakdown),
         l2m_bytes=int(trace.reach[:, Space.l2m, 1].max(initial=0)),
         lrm_bytes=lrm,
@@ -159,7 +170,7 @@ def traffic_over_time(simulator: Simulator, duty: Duty, cuts: Array) -> Array:
     """The external bytes that all cores read, or write, between each two cuts."""
     line, trace = simulator.timeline, simulator.trace
     total, places = np.zeros(len(cuts)), np.flatnonzero(simulator.has_duty(duty)[: trace.length])
-    for core in range(simulator.hw.cores):
+    for core in range(simulator.cores):
         moves = core * trace.length + places
         if len(moves):
             after = trace.ext_bytes[moves].cumsum(dtype=np.int64)

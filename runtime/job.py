@@ -154,7 +154,7 @@ class Job:
         if self._program is None:
             started = time.perf_counter()
             prepared = self._frontend.prepared(inputs)
-            self._program = self._frontend.compile_for(self.hw)
+            self._program = self._frontend.compile_for(self.hw, self._technology)
             manifest = self._program.manifest
             manifest.preprocessing = Preprocessing.of(
                 prepared.model.metadata.get(METADATA_KEY), self._preprocessing
@@ -329,7 +329,11 @@ class Job:
         from .runs.bottlenecks import doubled
 
         def program_for(hw: HWConfig) -> Program:
-            return self.program if self._is_folder else self._frontend.compile_for(hw)
+            return (
+                self.program
+                if self._is_folder
+                else self._frontend.compile_for(hw, self._technology)
+            )
 
         self.report.what_if = doubled(self.hw, self.report.cycles, program_for)
         return self.report.what_if

@@ -73,23 +73,27 @@ class Descriptors:
     ) -> Int:
         return self.box(name, view, address, origins, dense_strides(extents, view.order), **options)
 
+    def probe(self, name: str, view: View) -> Int | None:
+        """Where validation looks for a tensor, if it does."""
+        if view.buffer not in self.layout.probe:
+            return None
+        return self.whole(name, "probe", view, self.layout.probe_address(view.buffer))
+
     def home(self, name: str, view: View, written: bool = False, **options: object) -> Int:
         """Where a tensor lives. What is written there is shadowed for validation."""
         buffer = view.buffer
-        if written and buffer in self.layout.probe:
-            options["shadow"] = self.whole(
-                f"{name}.probe", "probe", view, self.layout.probe_address(buffer)
-            )
+        if written and (shadow := self.probe(f"{name}.probe", view)):
+            options["shadow"] = shadow
         if buffer in self.blocks:
             block = self.blocks[buffer]
             axes = [
-                block.axes[s] if n > 1 else (0, 0)
+                block.axes.get(s, (s, 0)) if n > 1 else (0, 0)
                 for n, s in zip(view.shape, view.strides, strict=True)
             ]
             return self.box(
                 name,
                 view,
-                block.address,
+                block.address + view.offset * buffer.type.bytes,
                 [origin for _, origin in axes],
                 [stride for stride, _ in axes],
                 **options,

@@ -16,8 +16,9 @@ from ...isa.types import Array, Type
 from ..graph.ir import is_float
 from ..lower.nests import Nest, Stored
 from ..lower.views import Buffer
+from ..schedule.allocation import ALIGNMENT, Block, gaps, lowest_fit
 from ..schedule.plan import Plan
-from ..schedule.residency import ALIGNMENT, Block, gaps, lifetimes, lowest_fit
+from ..schedule.residency import lifetimes
 from .image import stream_bytes
 
 _CORE = variable(CORE)

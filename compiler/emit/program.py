@@ -5,11 +5,13 @@ from contextlib import ExitStack
 
 from ...hwconfigs.config import HWConfig
 from ...isa.expr import Int, variable
+from ...isa.kinds import kind_of
 from ...isa.program import Allocation, Manifest, Program, Region
 from ...isa.syntax import print_program
 from ...isa.table import CORE, VERSION
 from ..lower.nests import Nest
 from ..lower.views import Buffer, dense_strides
+from ..lower.work import port_bytes, work_of
 from ..schedule.placement import Member, Placed
 from ..schedule.plan import Plan
 from .cursor import Cursor
@@ -19,13 +21,14 @@ from .kinds import MAPPINGS
 from .layout import Layout
 from .nest import NestEmitter
 from .operands import Operands
-from .waits import Emitted
+from .rows import RowsEmitter
+from .waits import Ends
 from .writer import Op, Writer
 
 
 class _Emitter:
     def __init__(self, plan: Plan, hw: HWConfig) -> None:
-        self.mapping = MAPPINGS[hw.kind]
+        self.mapping, self.kind = MAPPINGS[hw.kind], kind_of(hw)
         self.plan, self.layout, self.writer = plan, Layout(plan), Writer()
         self.views = Descriptors(self.writer, self.layout, plan.resident)
         self.names = {nest: f"n{number}" for number, nest in enumerate(plan.lowered.nests)}
@@ -39,6 +42,11 @@ class _Emitter:
         number = self.plan.lowered.region_of[nest]
         region = self.plan.lowered.regions[number]
         self.writer.enter_region(f"r{number}", f"{region.name}: {note or ' '.join(region.ops)}")
+
+    def enter_again(self, nest: Nest) -> None:
+        """A loop's body may follow its own end, so there a region is named even if it is the current one."""
+        self.writer.region = ""
+        self.enter(nest, "")
 
     def when_free(self, read: Op, placed: Placed) -> None:
         """Holds a cascade's first read until its part of L2M is no longer in use."""
@@ -69,28 +77,37 @@ class _Emitter:
         starts = {
             d: block[s.axis] * (s.factor * cascade.block[s.axis]) + s.low for d, s in spans.items()
         }
-        if output.view.buffer in cascade.inner:
+        if strides := cascade.row_strides.get(buffer := output.view.buffer):
+            axes, stride = {}, min(strides.values())
+            for axis in sorted(strides, key=strides.__getitem__):
+                axes[strides[axis]] = stride, block[axis] * cascade.block[axis]
+                stride *= cascade.block[axis]
+            self.views.blocks[buffer] = BlockHome(placed.address + cascade.inner[buffer][0], axes)
+        elif buffer in cascade.inner:
             dims = [index.steps[0][0] for index in output.index]
-            strides = dense_strides([cascade.sizes(nest)[dim] for dim in dims], output.view.order)
+            dense = dense_strides([cascade.sizes(nest)[dim] for dim in dims], output.view.order)
             axes = {
                 old: (new, starts.get(d, 0))
-                for old, new, d in zip(output.view.strides, strides, dims, strict=True)
+                for old, new, d in zip(output.view.strides, dense, dims, strict=True)
             }
             self.views.blocks[output.view.buffer] = BlockHome(
                 placed.address + cascade.inner[output.view.buffer][0], axes
             )
         return starts
 
-    def member(self, placed: Placed, member: Member, block: list[Int]) -> Emitted:
+    def member(self, placed: Placed, member: Member, block: list[Int]) -> Ends:
         nest = member.tiling.nest
-        self.writer.region = ""
-        self.enter(nest, "")
-        self.writer.line(comment=self.plan.describe(member.tiling))
+        self.enter_again(nest)
+        self.writer.line(comment=self.plan.describe(placed, member.tiling))
         cursor = Cursor(member.tiling, self.starts(placed, nest, block))
         operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest])
-        return NestEmitter(operands, member, placed.address).emit(self.mapping)
+        return NestEmitter(operands, member, placed.address).emit(self.mapping).ends()
 
     def cascade(self, placed: Placed) -> None:
+        if placed.cascade.fused:
+            emitter = RowsEmitter(placed, self.views, self.names, self.feeds, self.kind)
+            self.order(placed, [emitter.emit(self.enter_again)])
+            return
         with ExitStack() as loops:
             counts = enumerate(placed.cascade.counts)
             block = [loops.enter_context(self.writer.loop(f"b{a}", n)) for a, n in counts]
@@ -98,7 +115,7 @@ class _Emitter:
             nests = [self.member(placed, member, block) for member in placed.members]
         self.order(placed, nests)
 
-    def order(self, placed: Placed, nests: list[Emitted]) -> None:
+    def order(self, placed: Placed, nests: list[Ends]) -> None:
         """Adds the waits between a cascade's nests, and those for earlier cascades."""
         previous, last_write = self.finished[-1] if self.finished else (None, None)
         shared = self.plan.sharers > 1
@@ -106,23 +123,20 @@ class _Emitter:
         for opener in nests[0].openers if placed.cascade.in_blocks else ():
             opener.after(nests[-1].store, 1)
         # The last cascade's write may still be reading L2M that this one stores to.
-        nests[0].store.after(self.unsettled_write, all_cores=shared)
+        nests[0].first_store.after(self.unsettled_write, all_cores=shared)
         self.unsettled_write = None
         reads = []
         for emitted in nests:
             for opener in emitted.openers:
                 opener.after(previous)
             previous = emitted.store
-            for step, transfer in emitted.transfers.items():
-                access = emitted.nest.accesses[step]
-                if step == emitted.nest.store:
-                    self.unsettled_write = self.written_by[access.view.buffer] = last_write = (
-                        transfer
-                    )
+            for transfer, buffers, writes in emitted.transfers:
+                if writes:
+                    self.unsettled_write = self.written_by[buffers[0]] = last_write = transfer
                     continue
                 reads.append(transfer)
-                for view in filter(None, (access.view, access.rows)):
-                    transfer.after(self.written_by.get(view.buffer), all_cores=shared)
+                for buffer in buffers:
+                    transfer.after(self.written_by.get(buffer), all_cores=shared)
         if reads and not placed.streams:
             self.when_free(reads[0], placed)
         self.finished.append((nests[-1].store, last_write))
@@ -158,7 +172,9 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
         notes = []
         for nest in region.nests:
             member, placed = members[nest]
-            notes.append(plan.describe(member.tiling) + ", depth first" * placed.cascade.in_blocks)
+            notes.append(
+                plan.describe(placed, member.tiling) + ", depth first" * placed.cascade.in_blocks
+            )
         regions.append(
             Region(
                 label=f"r{number}",
@@ -166,6 +182,7 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
                 nodes=list(region.nodes),
                 ops=list(region.ops),
                 macs=plan.replicas * sum(nest.macs for nest in region.nests),
+                work=work_of(region.nests, plan.replicas),
                 outputs=[layout.tensor(output) for output in region.outputs],
                 tolerance=region.tolerance,
                 schedule="; ".join(notes),
@@ -206,6 +223,7 @@ def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
 def emit(plan: Plan, hw: HWConfig) -> Program:
     emitter, lowered = _Emitter(plan, hw), plan.lowered
     layout = emitter.layout
+    read, loaded, written = (plan.replicas * size for size in port_bytes(lowered))
     manifest = Manifest(
         model=lowered.name,
         hw=hw.model_dump(),
@@ -213,6 +231,9 @@ def emit(plan: Plan, hw: HWConfig) -> Program:
         ext_bytes=layout.size,
         temp_ext_bytes=plan.replicas * layout.temp_bytes,
         probe_bytes=layout.probe_bytes,
+        read_bytes=read,
+        loaded_bytes=loaded,
+        written_bytes=written,
         replicas=plan.replicas,
         ext_stride=layout.ext_stride,
         probe_stride=layout.probe_stride,

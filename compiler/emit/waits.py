@@ -2,12 +2,29 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..lower.nests import Nest, PerChannel, Result
+from ..lower.views import Buffer
 from ..schedule.lrm import Engines
 from ..schedule.tiling import DOUBLE
 from .operands import Operands
 from .writer import Op
+
+
+class Transfer(NamedTuple):
+    op: Op
+    buffers: tuple[Buffer, ...]  # in external memory
+    writes: bool
+
+
+class Ends(NamedTuple):
+    """The instructions by which a nest, or fused ones, are ordered with others."""
+
+    openers: list[Op]
+    first_store: Op
+    store: Op  # the last
+    transfers: list[Transfer]
 
 
 @dataclass
@@ -35,6 +52,14 @@ class Emitted:
             if not any(isinstance(source, Result) and source.step in self.ops for source in sources)
         ]
 
+    def ends(self) -> Ends:
+        transfers = []
+        for step, op in self.transfers.items():
+            access = self.nest.accesses[step]
+            buffers = tuple(view.buffer for view in (access.view, access.rows) if view)
+            transfers.append(Transfer(op, buffers, step == self.nest.store))
+        return Ends(self.openers, self.store, self.store, transfers)
+
 
 def _pipe(producer: Op, first: Op, final: Op, copies: int) -> None:
     """A buffer's first reader waits until it is filled, and its producer until a copy is free again."""
@@ -42,9 +67,11 @@ def _pipe(producer: Op, first: Op, final: Op, copies: int) -> None:
     producer.after(final, copies)
 
 
-def _takes_parameters(nest: Nest) -> list[int]:
+def constant_users(nest: Nest) -> dict[str, list[int]]:
+    """For each stream of constants, the steps that read it."""
     sources = enumerate(step.sources for step in nest.steps)
-    return [number for number, each in sources if any(isinstance(s, PerChannel) for s in each)]
+    parameters = [n for n, each in sources if any(isinstance(s, PerChannel) for s in each)]
+    return {"weights": [nest.reduction], "tables": list(nest.tables), "parameters": parameters}
 
 
 def _keep_in_order(emitted: Emitted, steps: list[int]) -> None:
@@ -71,14 +98,9 @@ def add_waits(emitted: Emitted, operands: Operands) -> None:
         else:
             reader = ops.get(number) or ops[nest.reduction]  # the matrix unit loads by itself
             _pipe(transfer, reader, reader, copies)
-    users = {
-        "weights": [nest.reduction],
-        "tables": list(nest.tables),
-        "parameters": _takes_parameters(nest),
-    }
     for stream, feed in operands.feeds.items():
         by_engine: dict[int, list[Op]] = {}
-        for number in users[stream]:
+        for number in constant_users(nest)[stream]:
             by_engine.setdefault(emitted.engines[number], []).append(ops[number])
         for each in by_engine.values():
             feed.order(each[0], each[-1], *operands.cursor.tile_of(stream))

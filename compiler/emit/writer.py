@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...isa.expr import Int, variable
 from ...isa.syntax import Statement, Wait
-from ...isa.table import ALL_CORES
+from ...isa.table import ALL_CORES, TABLE, Duty
 
 
 class Loop(NamedTuple):
@@ -38,6 +38,12 @@ class Op:
     statement: Statement
     loops: tuple[Loop, ...]
     semaphore: str
+
+    @property
+    def duty(self) -> Duty:
+        duty = TABLE[self.statement.mnemonic].duty
+        assert duty is not None
+        return duty
 
     def wait(self, other: "Op", runs: Int, all_cores: bool = False) -> None:
         if isinstance(runs, int) and runs <= 0:

@@ -9,13 +9,13 @@ import numpy as np
 
 from ...hwconfigs.errors import NpulabError
 from ...isa.program import FixedPoint
-from ...isa.types import Type
+from ...isa.types import Array, Type
 from ..graph.evaluate import evaluate_node, shape_of
 from ..graph.ir import MICROSOFT, SHAPE_OPS, Graph, Node, Port, is_float
 from ..graph.masks import Masks, sentinels_in
 from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
-from . import masked, operators  # noqa: F401  (operators register themselves)
+from . import arithmetic, masked, operators  # noqa: F401  (operators register themselves)
 from .fuse import Unsupported
 from .mask_rules import lower_masked
 from .memory import Memory, new_view, stored
@@ -72,13 +72,13 @@ def _rejoins(graph: Graph, name: str) -> bool:
     return False
 
 
-def _wanted_order(graph: Graph, value: Value) -> list[int] | None:
+def _wanted_order(graph: Graph, name: str, shape: Sequence[int]) -> list[int] | None:
     """Channels last, if a window reads the tensor."""
-    names = [value.name]
+    names = [name]
     for _ in range(4):
-        readers = [node for name in names for node in _readers(graph, name)]
-        if any(map(_slides_window, readers)) and len(value.shape) > 2:
-            return [0, *range(2, len(value.shape)), 1]
+        readers = [node for each in names for node in _readers(graph, each)]
+        if any(map(_slides_window, readers)) and len(shape) > 2:
+            return [0, *range(2, len(shape)), 1]
         names = [node.outputs[0] for node in readers if _is_elementwise(node)]
     return None
 
@@ -100,8 +100,28 @@ def _masked_input(context: Context, port: Port, view: View, sentinels: list[floa
     return stored(replace(value, name=port.name, dtype=port.dtype or FLOAT, sentinels=pairs), view)
 
 
-def _input(context: Context, port: Port) -> Stored:
+def _quantized_input(context: Context, port: Port, scale: Array, zero: Array) -> Stored:
+    """The host quantizes it, and lays it out as its reader likes."""
     assert port.dtype is not None and port.shape is not None
+    element, dtype = element_of(zero.dtype), zero.dtype
+    view = new_view(
+        port.name, element, port.shape, _wanted_order(context.graph, port.name, port.shape)
+    )
+    view.buffer.external = True
+    integers = Value(load(view), dtype, *integer_range(dtype))
+    value = replace(
+        arithmetic.dequantize(integers, scale, zero), name=port.name, dtype=port.dtype, ahead=True
+    )
+    context.operands[port.name] = value
+    return stored(value, view)
+
+
+def _input(context: Context, port: Port, integer_io: bool) -> Stored:
+    assert port.dtype is not None and port.shape is not None
+    is_plain = is_float(port.dtype) and port.name not in context.masks.inputs
+    quantizer = quantizer_of(context, port.name) if integer_io and is_plain else None
+    if quantizer and not quantizer[1].dtype.name.endswith("4"):
+        return _quantized_input(context, port, *quantizer)
     view = new_view(port.name, element_of(port.dtype), port.shape)
     view.buffer.external = True
     if not is_float(port.dtype):
@@ -199,10 +219,10 @@ def _lower_node(context: Context, node: Node, fusion: bool) -> None:
         )
         is_loaded = isinstance(result.term, Load) and result.term.access.rows is None
         if (forks or (not fusion and node.op == "QuantizeLinear")) and not is_loaded:
-            context.stored(result, _wanted_order(graph, result))
+            context.stored(result, _wanted_order(graph, name, result.shape))
 
 
-def _output(context: Context, name: str) -> Stored:
+def _output(context: Context, name: str, integer_io: bool) -> Stored:
     operand = context.operands.get(name)
     if isinstance(operand, np.ndarray) and (sentinels := sentinels_in(operand)):
         context.masked[name] = masked.from_constant(operand, sentinels)
@@ -213,7 +233,8 @@ def _output(context: Context, name: str) -> Stored:
             operand.real() if isinstance(operand, QuantizedConstant) else operand
         )
     value = replace(operand, name=name)
-    if value.is_float:
+    is_quantized = value.is_linear and value.is_uniform and value.term.type.bits <= 16
+    if value.is_float and not (integer_io and is_quantized and value.clip == (-inf, inf)):
         value = context.fixed(value)
         context.narrow(name, value.low, value.high, False)
         context.fixed_point[name].fraction_bits = value.fraction or 0
@@ -269,11 +290,18 @@ def unknown_nodes(graph: Graph) -> dict[Node, str]:
     return {node: why_unknown(node) for node in varying if not is_supported(node)}
 
 
-def lower(graph: Graph, model: Graph, ranges: RangeBook, masks: Masks, fusion: bool) -> Lowered:
+def lower(
+    graph: Graph,
+    model: Graph,
+    ranges: RangeBook,
+    masks: Masks,
+    fusion: bool,
+    integer_io: bool = False,
+) -> Lowered:
     """Lowers the canonical `graph`. Regions end at tensors of `model`."""
     context = Context(graph, Memory(model), ranges, masks, dict(graph.constants))
     problems = unknown_nodes(graph)
-    inputs = tuple(_input(context, port) for port in graph.inputs)
+    inputs = tuple(_input(context, port, integer_io) for port in graph.inputs)
     for node in graph.nodes:
         is_ready = all(name in context.operands or name in context.masked for name in node.reads)
         if node not in problems and is_ready:
@@ -284,7 +312,7 @@ def lower(graph: Graph, model: Graph, ranges: RangeBook, masks: Masks, fusion: b
     outputs = []
     for name in graph.output_names if not problems else ():
         try:
-            outputs.append(_output(context, name))
+            outputs.append(_output(context, name, integer_io))
         except Unsupported as problem:
             raise NpulabError(f"{graph.name}: output '{name}': {problem}.") from None
     if problems:

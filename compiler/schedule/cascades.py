@@ -1,6 +1,6 @@
 """A cascade is what runs at one time: a nest, or a chain of them block by block."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf, prod
 from typing import NamedTuple
@@ -9,7 +9,11 @@ from ...isa.costs import Count
 from ..lower.nests import Nest
 from ..lower.views import Buffer
 from .frontier import Choice
+from .rows.cost import Fused
 from .search import Search
+
+# At the high end of a tiling's, so that stages are fused only where they gain more than an estimate's error.
+_FUSED_EFFORT = 2
 
 
 class Span(NamedTuple):
@@ -35,6 +39,9 @@ class Cascade:
     inner: Mapping[Buffer, tuple[int, int]] = field(default_factory=dict)  # offset and size
     # With one inference split across cores: the dim that they share out.
     shared_dim: int | None = None
+    # For blocks of whole rows: each inner tensor's strides along the blocks' axes.
+    row_strides: Mapping[Buffer, Mapping[int, int]] = field(default_factory=dict)
+    fused: Fused | None = None  # if its nests hand their results on in LRM
 
     def sizes(self, nest: Nest) -> tuple[int, ...]:
         spans = self.spans.get(nest, {})
@@ -94,3 +101,10 @@ def choose_in_blocks(
 def blocks_cost(cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float) -> float:
     choices = choose_in_blocks(cascade, search, in_l2m, budget)
     return cascade.total(search, [choice.cost for choice in choices]) if choices else inf
+
+
+def fused_cost(fused: Fused, search: Search, in_l2m: Collection[Buffer], budget: float) -> float:
+    """As a tiling's: its cycles, and a little for what it keeps busy."""
+    found = fused.estimate(in_l2m)
+    busy = found.channel_cycles + _FUSED_EFFORT * fused.on_chip_cycles
+    return float(found.cycles + search.busy_weight * busy) if found.l2m_bytes <= budget else inf

@@ -4,7 +4,6 @@ A block's halo is computed again by its neighbour. That is paid for in cycles, b
 Rough costs choose where cascades start and end; full estimates then choose each one's block, or undo it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf, prod
 from typing import NamedTuple
@@ -15,23 +14,21 @@ from ...isa.costs import RATE_BITS, Count, ceil_div, round_up
 from ..lower.nests import Nest
 from ..lower.views import Buffer
 from .blocks import Spans, inner_slots, producer_spans
-from .cascades import Cascade, Span, blocks_cost, external_steps
-from .search import Search
+from .cascades import Cascade, Span, blocks_cost
+from .outlook import Outlook, tensors_of
 
 # Halos grow with each nest, and all weights must stay in L2M, so on the zoo twice as many gain nothing.
 _LONGEST_CASCADE = 12
 # Of what the weights leave. The rest is for the staging buffers of the inputs and the output.
 _BLOCK_SHARE = 0.6
-_TENSOR_SHARE = 0.9  # of L2M; a nest whose tensors need more has no room for a ring of weights
 # Where a tensor is this many times L2M, traffic matters (for energy, and to the rest of the chip)
 # even if the channel is not the limit: a cycle of the channel is then worth two of the array.
 _OUTGROWN, _TRAFFIC_WORTH = 15, 2
 _BLOCK_SIDES = 40  # tried along each axis: at 1080 rows, each is about a fifth longer than the last
 _EXACT_TRIALS = 4  # each searches every nest's tilings again; twice as many gain 0.1% in the mean
-_CANNOT_RUN = 1e18  # finite, so that a cascade that does run compares as less
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     """Nests that could be one cascade."""
 
     nests: Sequence[Nest]
@@ -56,32 +53,9 @@ class _Run(NamedTuple):
         return Cascade(tuple(self.nests), self.spans, block, self.counts(block), inner)
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     cycles: float
     block: tuple[int, ...]
-
-
-class _Prefix(NamedTuple):
-    """The cheapest way to run the first so many nests."""
-
-    cost: float
-    last: _Run
-    trials: Sequence[_Trial] = ()  # for `last`; none if that is one nest
-
-
-def _tensors(nest: Nest) -> tuple[Buffer, ...]:
-    return (*nest.reads, nest.output.view.buffer)
-
-
-def _spilled(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
-    """The tensors that would go to external memory if each nest ran alone: the largest first."""
-    spilled: set[Buffer] = set()
-    for nest in nests:
-        kept = [b for b in _tensors(nest) if not b.external and b not in spilled]
-        while sum(buffer.size for buffer in kept) > _TENSOR_SHARE * l2m_size:
-            spilled.add(max(kept, key=lambda buffer: buffer.size))
-            kept = [buffer for buffer in kept if buffer not in spilled]
-    return spilled
 
 
 def _block_sizes(full: Sequence[int]) -> list[Count]:
@@ -91,36 +65,30 @@ def _block_sizes(full: Sequence[int]) -> list[Count]:
     return [grid.ravel() for grid in np.meshgrid(*sides)]
 
 
-class _Fuser:
-    def __init__(self, nests: Sequence[Nest], search: Search, spilled: set[Buffer]) -> None:
-        self.nests, self.search, self.machine, self.spilled = nests, search, search.machine, spilled
-        self.writers = Counter(nest.output.view.buffer for nest in nests)
-        self.readers: dict[Buffer, list[int]] = {}
-        for number, nest in enumerate(nests):
-            for buffer in nest.reads:
-                self.readers.setdefault(buffer, []).append(number)
-        self.held = {b for b in self.writers if not b.external and b not in spilled}
-        self.alone = {nest: self.cost_alone(nest) for nest in nests}
-
-    def cost_alone(self, nest: Nest) -> float:
-        taken = sum(buffer.size for buffer in set(_tensors(nest)) & self.held)
-        frontier = self.search.frontier(nest, external_steps(nest, self.held))
-        return frontier.cost(self.machine.l2m_size - taken)
+class DepthFirst:
+    def __init__(self, outlook: Outlook) -> None:
+        self.nests, self.search, self.machine = (
+            outlook.nests,
+            outlook.search,
+            outlook.search.machine,
+        )
+        self.writers, self.readers = outlook.writers, outlook.readers
+        self.held, self.alone = outlook.held, outlook.alone
 
     def round_trip_cycles(self, buffer: Buffer) -> float:
         machine = self.machine
         return buffer.size * 2**RATE_BITS * (1 / machine.read_rate + 1 / machine.write_rate)
 
-    def reward(self, run: _Run) -> float:
-        outgrown = any(buffer.size >= _OUTGROWN * self.machine.l2m_size for buffer in run.inner)
-        return _TRAFFIC_WORTH * sum(map(self.round_trip_cycles, run.inner)) if outgrown else 0
+    def reward(self, inner: Sequence[Buffer]) -> float:
+        outgrown = any(buffer.size >= _OUTGROWN * self.machine.l2m_size for buffer in inner)
+        return _TRAFFIC_WORTH * sum(map(self.round_trip_cycles, inner)) if outgrown else 0
 
-    def runs_ending(self, end: int) -> Iterator[_Run]:
+    def runs_ending(self, end: int) -> Iterator[Run]:
         """Ever longer runs up to nest `end - 1`, whose inner tensors are read by blocks and by no other nest."""
         last = self.nests[end - 1]
         if not last.positions:
             return
-        run = _Run([last], {last: {dim: Span(a) for a, dim in enumerate(last.positions[-2:])}})
+        run = Run([last], {last: {dim: Span(a) for a, dim in enumerate(last.positions[-2:])}})
         for producer in reversed(self.nests[max(0, end - _LONGEST_CASCADE) : end - 1]):
             buffer = producer.output.view.buffer
             numbers = self.readers.get(buffer, [end])
@@ -129,7 +97,7 @@ class _Fuser:
             readers = [(self.nests[n], run.spans[self.nests[n]]) for n in numbers]
             if not (spans := producer_spans(producer, readers, run.full)):
                 return
-            run = _Run([producer, *run.nests], {**run.spans, producer: spans})
+            run = Run([producer, *run.nests], {**run.spans, producer: spans})
             yield run
 
     def share_of_work(self, nest: Nest, spans: Spans, block: Sequence[Count]) -> Count:
@@ -143,7 +111,7 @@ class _Fuser:
             share = share * (padded / nest.dims[dim].size)
         return share
 
-    def rough_trials(self, run: _Run) -> list[_Trial]:
+    def rough_trials(self, run: Run) -> list[Trial]:
         """The most promising blocks, costed by scaling what each nest takes when whole."""
         if not all(self.search.frontier(nest, ()) for nest in run.nests):
             return []
@@ -153,7 +121,9 @@ class _Fuser:
         for nest in run.nests:
             whole = self.search.frontier(nest, ()).fastest
             share = blocks * self.share_of_work(nest, run.spans[nest], block)
-            one_way = sum(self.round_trip_cycles(b) for b in _tensors(nest) if b not in on_chip) / 2
+            one_way = (
+                sum(self.round_trip_cycles(b) for b in tensors_of(nest) if b not in on_chip) / 2
+            )
             steady = max(whole.cycles - whole.drain, one_way) * share
             cycles = cycles + steady + blocks * whole.drain + whole.channel_cycles
             weight_bytes += whole.channel_cycles * self.machine.read_rate / 2**RATE_BITS
@@ -164,36 +134,14 @@ class _Fuser:
         usable &= inner_bytes <= _BLOCK_SHARE * (self.machine.l2m_size - weight_bytes)
         costs = np.where(usable, cycles, inf)
         best = [n for n in np.argsort(costs, kind="stable")[:_EXACT_TRIALS] if costs[n] < inf]
-        return [_Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
+        return [Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
 
-    def cheapest_prefixes(self) -> list[_Prefix]:
-        """Entry n is for the first n nests."""
-        prefixes = [_Prefix(0.0, _Run([], {}))]
-        for end, nest in enumerate(self.nests, 1):
-            best = _Prefix(prefixes[-1].cost + min(self.alone[nest], _CANNOT_RUN), _Run([nest], {}))
-            for run in self.runs_ending(end):
-                if run.inner[0] in self.spilled and (trials := self.rough_trials(run)):
-                    before = prefixes[end - len(run.nests)].cost
-                    if (cost := before + trials[0].cycles - self.reward(run)) < best.cost:
-                        best = _Prefix(cost, run, trials)
-            prefixes.append(best)
-        return prefixes
-
-    def settled(self, run: _Run, trials: Sequence[_Trial]) -> list[Cascade]:
+    def settled(self, run: Run, trials: Sequence[Trial]) -> list[Cascade]:
         """The run in its best blocks, or nest by nest if full estimates find that cheaper."""
         fused = [run.cascade(trial.block) for trial in trials]
         costs = [blocks_cost(each, self.search, set(), self.machine.l2m_size) for each in fused]
-        if costs and min(costs) - self.reward(run) < sum(self.alone[nest] for nest in run.nests):
+        if costs and min(costs) - self.reward(run.inner) < sum(
+            self.alone[nest] for nest in run.nests
+        ):
             return [fused[costs.index(min(costs))]]
         return [Cascade((nest,)) for nest in run.nests]
-
-
-def fuse_depth_first(nests: Sequence[Nest], search: Search) -> list[Cascade]:
-    if not (spilled := _spilled(nests, search.machine.l2m_size)):
-        return [Cascade((nest,)) for nest in nests]
-    fuser = _Fuser(nests, search, spilled)
-    prefixes, cascades, end = fuser.cheapest_prefixes(), list[Cascade](), len(nests)
-    while end:
-        cascades[:0] = fuser.settled(prefixes[end].last, prefixes[end].trials)
-        end -= len(prefixes[end].last.nests)
-    return cascades

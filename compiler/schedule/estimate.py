@@ -55,6 +55,20 @@ def paid_bytes(element_bytes: int, axes: Iterable[tuple[int, Count]], unit_bytes
     return costs.paid_bytes(prod(counts) * element_bytes, run * element_bytes, unit_bytes)
 
 
+def box_cycles(
+    element_bytes: int, axes: list[tuple[int, Count]], writes: bool, machine: Machine
+) -> Count:
+    """Of one DMA."""
+    paid, pages = paid_bytes(element_bytes, axes, machine.ext_burst_bytes), 0
+    if machine.ext_page_miss_cycles:
+        strides, counts = zip(*sorted(axes, key=itemgetter(0)), strict=True)
+        apart = [max(costs.SCATTERED, stride * element_bytes) for stride in strides]
+        pages = costs.opened_pages(machine.ext_page_bytes, element_bytes, apart, counts)
+    return costs.dma_cycles(
+        machine, paid, pages, machine.write_rate if writes else machine.read_rate
+    )
+
+
 def tile_bytes(tiling: Tiling, step: int, machine: Machine) -> Count:
     """What one instruction pays for, to move a step's tile through L2M's port."""
     access = tiling.nest.accesses[step]
@@ -141,19 +155,8 @@ def _staged_traffic(tiling: Tiling, step: int, on_chip: OnChip, machine: Machine
     if access.rows:
         strides[0] = costs.SCATTERED
     box = (np.minimum(size, tiling.rows(step, a)) for a, size in enumerate(tiling.box(step, level)))
-    axes, size = (
-        sorted(zip(strides, box, strict=True), key=itemgetter(0)),
-        access.view.buffer.type.bytes,
-    )
-    paid, pages = paid_bytes(size, axes, machine.ext_burst_bytes), 0
-    if machine.ext_page_miss_cycles:
-        apart = [max(costs.SCATTERED, stride * size) for stride, _ in axes]
-        pages = costs.opened_pages(
-            machine.ext_page_bytes, size, apart, [count for _, count in axes]
-        )
-    one = costs.dma_cycles(
-        machine, paid, pages, machine.write_rate if writes else machine.read_rate
-    )
+    axes = list(zip(strides, box, strict=True))
+    one = box_cycles(access.view.buffer.type.bytes, axes, writes, machine)
     tiled = [dim for dim in nest.positions if tiling.is_fixed(dim, level) and access.uses(dim)]
     every = one * tiling.visits[level] * tiling.filled(tiled)
     in_use = on_chip.k_tile if level is Level.INNER else on_chip.epilogue

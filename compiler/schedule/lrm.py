@@ -61,12 +61,16 @@ def _handovers(reads: list[list[int]], engines: Engines) -> list[Handover]:
 
 
 @lru_cache(maxsize=4096)
-def plan_lrm(nest: Nest, engines: Engines) -> LrmPlan:
-    """An engine works in order, so its own results can share slots. One that is handed over has its own."""
+def plan_lrm(nest: Nest, engines: Engines, elsewhere: int = -1) -> LrmPlan:
+    """An engine works in order, so its own results can share slots. One that is handed over has its own.
+
+    The step `elsewhere` writes to a place that it is given.
+    """
     reads = [
         [s.step for s in step.sources if isinstance(s, Result) and engines[s.step] != NO_ENGINE]
         for step in nest.steps
     ]
+    reads[-1] = [step for step in reads[-1] if step != elsewhere]
     last_use = {source: number for number, sources in enumerate(reads) for source in sources}
     # Steps that run in order are as good as on one engine.
     turns = _taking_turns(nest, engines)
@@ -77,7 +81,7 @@ def plan_lrm(nest: Nest, engines: Engines) -> LrmPlan:
     slot_of: dict[int, int] = {}
     free_on: dict[int, list[int]] = {}
     for number, step in enumerate(nest.steps[:-1]):
-        if engines[number] == NO_ENGINE:
+        if engines[number] == NO_ENGINE or number == elsewhere:
             continue
         inner, size, free = (
             number < nest.reduction,

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .allocation import Block, gaps, lowest_fit
 from .cascades import Cascade, choose_in_blocks, external_steps
 from .estimate import staging_bytes
-from .residency import Block, Residency, gaps, lowest_fit
+from .residency import Residency
+from .rows.moves import box_bytes
 from .streams import Stream, streams_of, widened
 from .tiling import Tiling
 
@@ -80,6 +82,35 @@ class _Placer:
             offset += stream.l2m_bytes
         return member, offset
 
+    def members(self, cascade: Cascade, budget: int) -> tuple[list[Member], int, float]:
+        """With the bytes that they take, and their estimated cycles."""
+        residency = self.residency
+        if cascade.in_blocks:
+            choices = choose_in_blocks(cascade, residency.search, residency.held, budget) or []
+        else:
+            choices = [residency.frontier(len(self.placed)).best(cascade.nests[0], budget)]
+        members, size = [], cascade.inner_bytes
+        for choice in choices:
+            member, size = self.member(cascade, choice.tiling, size)
+            members.append(member)
+        return members, size, cascade.total(residency.search, [c.estimate.cycles for c in choices])
+
+    def fused_members(self, cascade: Cascade, budget: int) -> tuple[list[Member], int, float]:
+        fused, held, size = cascade.fused, self.residency.held, 0
+        assert fused
+        members = [
+            Member(fused.layout.chunking.tiling(s), [], {}) for s in fused.layout.stages.stages
+        ]
+        for member in members:
+            for stream in streams_of(member.tiling, whole=True):
+                member.streams.append((stream, size))
+                size += stream.size
+        for move in fused.staged(held):
+            staging = Staging(size, box_bytes(fused.layout, move), fused.staging_copies)
+            members[move.stage].staging[move.step] = staging
+            size += staging.size * staging.copies
+        return members, size, fused.estimate(held).cycles
+
     @property
     def last_prefetch(self) -> int:
         return self.placed[-1].prefetch_at if self.placed else 0
@@ -121,14 +152,9 @@ class _Placer:
     def place_next(self) -> None:
         number, residency = len(self.placed), self.residency
         cascade, budget = residency.cascades[number], residency.budget(number)
-        if cascade.in_blocks:
-            choices = choose_in_blocks(cascade, residency.search, residency.held, budget) or []
-        else:
-            choices = [residency.frontier(number).best(cascade.nests[0], budget)]
-        members, size = [], cascade.inner_bytes
-        for choice in choices:
-            member, size = self.member(cascade, choice.tiling, size)
-            members.append(member)
+        members, size, cycles = (self.fused_members if cascade.fused else self.members)(
+            cascade, budget
+        )
         assert size <= budget, "the estimate covers all that a cascade holds"
 
         start = self.earliest_prefetch(members)
@@ -138,7 +164,6 @@ class _Placer:
         start = max(start, free_from if size else self.last_prefetch)
         for blocks in self.taken[start : number + 1] if size else ():
             blocks.append((address, address + size))
-        cycles = cascade.total(residency.search, [choice.estimate.cycles for choice in choices])
         self.placed.append(Placed(cascade, members, address, size, start, after, cycles))
 
 

@@ -11,10 +11,11 @@ from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.units import format_size
 from ...isa.costs import machine_of
+from ...isa.kinds import kind_of
 from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
 from .cascades import Cascade, external_steps
-from .depth_first import fuse_depth_first
+from .grouping import form_cascades
 from .kinds import TILERS
 from .placement import Placed, place
 from .residency import Residency, place_tensors
@@ -22,18 +23,28 @@ from .search import Search
 from .split import split_across_cores
 from .tiling import Tiling
 
+OBJECTIVES = ("cycles", "energy")
+
 
 @dataclass(frozen=True)
 class ScheduleOptions:
-    """Switches for seeing what each part of the scheduler is worth."""
+    """What the compiler aims for, and switches for seeing what each of its parts is worth."""
 
-    fusion: bool = True  # read by lowering
+    fusion: bool = True  # in lowering, and through LRM
     depth_first: bool = True
     prefetch: bool = True
     split: bool = True  # several cores share one inference; if not, each runs one of its own
     pins: Mapping[str, Mapping[str, int]] = field(
         default_factory=dict
     )  # region: n, k, groups, links
+    integer_io: bool = False  # the host quantizes the inputs, and dequantizes the outputs
+    objective: str = "cycles"  # or energy, on chip and in external memory
+
+    def __post_init__(self) -> None:
+        if self.objective not in OBJECTIVES:
+            raise NpulabError(
+                f"--objective: there is no '{self.objective}'. {suggest(self.objective, OBJECTIVES)}"
+            )
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,10 @@ class Plan:
     sharers: int  # the cores that each nest is split across
     kind: str
 
-    def describe(self, tiling: Tiling) -> str:
+    def describe(self, placed: Placed, tiling: Tiling) -> str:
+        if fused := placed.cascade.fused:
+            stage = fused.layout.stages.stages[placed.cascade.nests.index(tiling.nest)]
+            return f"{fused.layout.describe(stage)}, fused"
         streams = bool(tiling.streamed and tiling.nest.weights)
         return TILERS[self.kind].describe(tiling) + ", weights streamed" * streams
 
@@ -62,7 +76,7 @@ class Plan:
             for member in placed.members:
                 nest = member.tiling.nest
                 region = self.lowered.regions[self.lowered.region_of[nest]]
-                lines.append(f"  {region.name}: {self.describe(member.tiling)}")
+                lines.append(f"  {region.name}: {self.describe(placed, member.tiling)}")
                 lines += (
                     f"    staging for {nest.accesses[step].view.buffer.name}: {copies} x {format_size(size)} at {placed.address + offset}"
                     for step, (offset, size, copies) in member.staging.items()
@@ -121,7 +135,8 @@ def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str,
     }
 
 
-def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions) -> Plan:
+def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
+    """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
     machine, splits = machine_of(hw), options.split and hw.cores > 1
     # Each core can count on its share of the channels, between refreshes.
     share = Fraction(
@@ -131,15 +146,16 @@ def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions) -> Plan:
         read_rate=max(1, int(machine.read_rate * share)),
         write_rate=max(1, int(machine.write_rate * share)),
     )
-    search = Search(machine, _pins(lowered, options))
+    search = Search(machine, _pins(lowered, options), thrift)
     # A core cannot read another's L2M, so a split inference passes its tensors through external memory.
     keeps_results = hw.l2m_results == "kept" and not splits
     if splits:
         cascades = [split_across_cores(nest, search) for nest in lowered.nests]
-    elif options.depth_first and keeps_results:
-        cascades = fuse_depth_first(lowered.nests, search)
     else:
-        cascades = [Cascade((nest,)) for nest in lowered.nests]
+        in_lrm = options.fusion and not kind_of(hw).shares_lrm
+        cascades = form_cascades(
+            lowered.nests, search, options.depth_first and keeps_results, in_lrm
+        )
     residency = place_tensors(cascades, search) if keeps_results else Residency(cascades, search)
     if any(
         residency.cost(number, residency.budget(number)) == inf for number in range(len(cascades))

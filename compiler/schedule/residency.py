@@ -1,33 +1,13 @@
 """Decides which tensors stay in L2M and where. The rest spill to external memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import inf
 
-from ...isa.costs import round_up
 from ..lower.views import Buffer
-from .cascades import Cascade, blocks_cost, external_steps
+from .allocation import Block, gaps, lowest_fit
+from .cascades import Cascade, blocks_cost, external_steps, fused_cost
 from .frontier import Frontier
 from .search import Search
-
-Block = tuple[int, int]  # its first byte, and the one after its last
-ALIGNMENT = 64  # the host's cache line, which speeds simulation; given up where it would not fit
-
-
-def gaps(taken: Iterable[Block], size: int) -> list[Block]:
-    free, start = [], 0
-    for first, end in (*sorted(taken), (size, size)):
-        if first > start:
-            free.append((start, first))
-        start = max(start, end)
-    return free
-
-
-def lowest_fit(free: Sequence[Block], size: int) -> int | None:
-    for first, end in free:
-        for address in (round_up(first, ALIGNMENT), first):
-            if address + size <= end:
-                return address
-    return None
 
 
 def lifetimes(cascades: Sequence[Cascade]) -> dict[Buffer, range]:
@@ -59,6 +39,8 @@ class Residency:
 
     def cost(self, number: int, budget: float) -> float:
         cascade = self.cascades[number]
+        if cascade.fused:
+            return fused_cost(cascade.fused, self.search, self.held, budget)
         if cascade.in_blocks:
             return blocks_cost(cascade, self.search, self.held, budget)
         return self.frontier(number).cost(budget)

@@ -37,7 +37,7 @@ _STAGING_LEVELS = (Level.WHOLE, Level.ROW, Level.TILE, Level.INNER)
 
 
 @lru_cache(maxsize=4096)
-def _signature(nest: Nest) -> Hashable:
+def signature(nest: Nest) -> Hashable:
     """All that costs depend on, so that repeated layers are searched once."""
     steps = []
     for step in nest.steps:
@@ -50,6 +50,11 @@ def _signature(nest: Nest) -> Hashable:
             0 if step.table is None else step.table.nbytes,
         ))  # fmt: skip
     return nest.dims, tuple(steps)
+
+
+def array_only(machine: Machine) -> Machine:
+    """The machine without the keys that play no part on chip."""
+    return machine._replace(**_OUTSIDE_THE_ARRAY)
 
 
 def _with_slabs(tiling: Tiling, divisors: tuple[int, ...]) -> Tiling:
@@ -112,8 +117,8 @@ def array_candidates(
     nest: Nest, sizes: tuple[int, ...], machine: Machine, pins: Mapping[str, int]
 ) -> list[tuple[Tiling, OnChip]]:
     # L2M and the external channels play no part yet, so a sweep over them does this once.
-    inner = machine._replace(**_OUTSIDE_THE_ARRAY)
-    problem = _Problem(_signature(nest), sizes, inner, tuple(pins.items()))
+    inner = array_only(machine)
+    problem = _Problem(signature(nest), sizes, inner, tuple(pins.items()))
     if problem not in _ANSWERS:
         if len(_ANSWERS) >= _MOST_ANSWERS:
             del _ANSWERS[next(iter(_ANSWERS))]
@@ -130,7 +135,10 @@ def array_candidates(
 
 
 class Search:
-    def __init__(self, machine: Machine, pins: Mapping[Nest, Mapping[str, int]]) -> None:
+    def __init__(
+        self, machine: Machine, pins: Mapping[Nest, Mapping[str, int]], thrift: float = 0.0
+    ) -> None:
+        self.busy_weight = SLACK_WEIGHT + thrift
         self.machine, self.pins, self.tiler = machine, pins, tiler_of(machine)
         self.frontiers: dict[Hashable, Frontier] = {}
 
@@ -143,7 +151,7 @@ class Search:
     ) -> Frontier:
         pins = self.pins.get(nest, {})
         sizes = part or tuple(dim.size for dim in nest.dims)
-        key = (_signature(nest), external, sizes, in_block, tuple(pins.items()))
+        key = (signature(nest), external, sizes, in_block, tuple(pins.items()))
         if key not in self.frontiers:
             is_staged = any(step <= nest.reduction for step in external)
             batches = [
@@ -164,7 +172,7 @@ class Search:
     ) -> Costed:
         found = estimate(tilings, on_chip, external, in_block, self.machine)
         busy = found.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
-        cost = found.cycles + SLACK_WEIGHT * busy
+        cost = found.cycles + self.busy_weight * busy
         if not in_block:
             # Weights that are used once gain nothing by staying, and would crowd out a prefetch.
             cost = np.where((tilings.position_tiles == 1) & ~tilings.streamed, inf, cost)

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...isa.costs import Count, ceil_div, packed_bytes
+from ...isa.costs import Count, ceil_div, packed_bytes, round_up
 from ...isa.types import Array
 from ..lower.nests import Nest
 from ..lower.terms import Role
@@ -201,6 +201,9 @@ class Tiling:
         role, tile = self.nest.dims[dim].role, self.tile[dim]
         if role is Role.CHANNEL and level > Level.WHOLE:
             return tile * self.groups * (self.slab if level < Level.CHANNELS else 1)
+        if role is Role.CHANNEL and self.sizes[dim] != self.nest.dims[dim].size:
+            # A core's last tile is computed whole, and so reads into the next core's share.
+            return round_up(self.sizes[dim], tile * self.groups)
         return tile if role is Role.OUTER or self.is_fixed(dim, level) else self.sizes[dim]
 
     def is_fixed(self, dim: int, level: Level) -> bool:

@@ -56,3 +56,10 @@ def window_lead(taps: Count, offset: Count, step: int, stride: int) -> Count:
 def shift_pe_cycles(machine: Machine, size: Count, taps: Count, reach: int, lead: Count) -> Count:
     # Each tap is passed on from the one before it, `reach` PEs away.
     return ceil_div(size, machine.link_bytes) * ((taps - 1) * reach + lead)
+
+
+def combine_pe_cycles(machine: Machine, groups: Count, n: Count, element_bytes: int) -> Count:
+    # The groups' PEs of one position are neighbours in a ring, and each value goes round it.
+    return (groups - 1) * (
+        ceil_div(n * element_bytes, machine.link_bytes) + ceil_div(n, machine.alu_lanes)
+    )

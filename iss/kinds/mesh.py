@@ -55,7 +55,10 @@ def on_chip_cycles(
         return mesh.flow_cycles(machine, l2m_bytes, elements * BYTES[ins.tensor.type])
     pes = ins.active[0] * ins.active[1] * ins.active[2] * ins.active[3]
     if ins.duty == Duty.exchange:
-        busy = _shift_cycles(ins, machine)
+        if ins.family == Family.SHIFT:
+            busy = _shift_cycles(ins, machine)
+        else:
+            busy = mesh.combine_pe_cycles(machine, ins.active[0], ins.n, BYTES[ins.a.type])
         events.link_bytes += pes * busy * machine.link_bytes
     elif ins.duty == Duty.multiply:
         a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]

@@ -77,12 +77,24 @@ NoFusion = Annotated[
     bool,
     Option("--no-fusion", help="End a region at every quantized tensor, and run layer by layer."),
 ]
+IntegerIo = Annotated[
+    bool, Option("--integer-io", help="The host quantizes the inputs, and dequantizes the outputs.")
+]
+Objective = Annotated[
+    str | None,
+    Option(metavar="cycles|energy", help="What the compiler keeps low. Default: cycles."),
+]
 
 
 def schedule_options(
-    pins: list[str] | None, no_depth_first: bool, no_prefetch: bool, no_fusion: bool
+    integer_io: bool,
+    objective: str | None,
+    pins: list[str] | None = None,
+    no_depth_first: bool = False,
+    no_prefetch: bool = False,
+    no_fusion: bool = False,
 ) -> Any:
-    if not (pins or no_depth_first or no_prefetch or no_fusion):
+    if not (integer_io or objective or pins or no_depth_first or no_prefetch or no_fusion):
         return None
     from ...compiler.schedule.plan import ScheduleOptions
 
@@ -102,4 +114,6 @@ def schedule_options(
         depth_first=not (no_depth_first or no_fusion),
         prefetch=not no_prefetch,
         pins=pinned,
+        integer_io=integer_io,
+        objective=(objective or "cycles").strip().lower(),
     )

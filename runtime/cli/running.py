@@ -14,9 +14,11 @@ from . import options as shared
 from .jobs import (
     DumpIr,
     Inputs,
+    IntegerIo,
     NoDepthFirst,
     NoFusion,
     NoPrefetch,
+    Objective,
     Pins,
     open_job,
     read_inputs,
@@ -129,6 +131,8 @@ def run(
     no_depth_first: NoDepthFirst = False,
     no_prefetch: NoPrefetch = False,
     no_fusion: NoFusion = False,
+    integer_io: IntegerIo = False,
+    objective: Objective = None,
 ) -> None:
     """Compile a model or load a compiled folder, simulate it, and report."""
     from ..data.images import read_labels, top_labels
@@ -147,7 +151,9 @@ def run(
         preprocessing=steps,
         technology=technology,
         parallel=parallel or "auto",
-        options=schedule_options(pin, no_depth_first, no_prefetch, no_fusion),
+        options=schedule_options(
+            integer_io, objective, pin, no_depth_first, no_prefetch, no_fusion
+        ),
         **shared.graph_choices(shape, dim, outputs),
     )
     given = read_inputs(inputs, job)
@@ -207,6 +213,8 @@ def compile_(
     no_depth_first: NoDepthFirst = False,
     no_prefetch: NoPrefetch = False,
     no_fusion: NoFusion = False,
+    integer_io: IntegerIo = False,
+    objective: Objective = None,
 ) -> None:
     """Compile a model into a folder that runs without it."""
     from ..models.opening import is_program_folder
@@ -216,7 +224,9 @@ def compile_(
         raise NpulabError(f"{model}: is already compiled. Run it, or compile the model itself.")
     choices = {
         "parallel": parallel or "auto",
-        "options": schedule_options(pin, no_depth_first, no_prefetch, no_fusion),
+        "options": schedule_options(
+            integer_io, objective, pin, no_depth_first, no_prefetch, no_fusion
+        ),
     }
     job = open_job(
         model, hw, settings, ranges=ranges, **choices, **shared.graph_choices(shape, dim, outputs)

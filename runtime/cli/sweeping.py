@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from ...hwconfigs.errors import NpulabError, suggest
 from . import options as shared
+from .jobs import IntegerIo, Objective, schedule_options
 
 _FILE_FORMAT = "npulab-sweep-spec"
 _FILE_KEYS = (
@@ -27,6 +28,8 @@ _FILE_KEYS = (
     "dim",
     "outputs",
     "technology",
+    "integer_io",
+    "objective",
 )
 
 
@@ -36,7 +39,9 @@ def _read_sweep_file(path: Path) -> dict[str, Any]:
 
     keys: dict[str, Any] = {}
     for typed, value in read_yaml(path).items():
-        key = {"model": "models", "constraints": "where"}.get(typed.lower(), typed.lower())
+        key = {"model": "models", "constraints": "where"}.get(
+            name := typed.lower().replace("-", "_"), name
+        )
         if key not in _FILE_KEYS:
             raise NpulabError(f"{path}: there is no key '{typed}'. {suggest(key, _FILE_KEYS)}")
         if isinstance(value, dict):
@@ -103,6 +108,8 @@ def sweep(
     outputs: shared.Outputs = None,
     ranges: shared.Ranges = None,
     json: shared.Json = False,
+    integer_io: IntegerIo = False,
+    objective: Objective = None,
 ) -> None:
     """Time models on every combination of hardware keys, and validate the best."""
     is_file = len(models) == 1 and models[0].lower().endswith((".yaml", ".yml"))
@@ -124,12 +131,15 @@ def sweep(
     from ..sweeps.driver import sweep as run_sweep
     from ..sweeps.pages import sweep_findings, sweep_table
 
+    if (by_host := str(one("integer_io", integer_io) or False).lower()) not in ("true", "false"):
+        raise NpulabError(f"{models[0]}: integer_io: must be true or false.")
+    options = schedule_options(by_host == "true", one("objective", objective))
     result = run_sweep(
         file.get("models", []), varied, one("out", out), machine, where=many("where", where),
         pareto=shared.names(one("pareto", pareto) or "fps,area_mm2"), best=one("best", best),
         workers=int(one("workers", workers) or 0), scheduler=one("scheduler", scheduler),
         command=shared.command_line(), parallel=one("parallel", parallel) or "auto",
-        technology=one("technology", technology), ranges=ranges,
+        technology=one("technology", technology), ranges=ranges, options=options,
         **shared.graph_choices(many("shape", shape), many("dim", dim), one("outputs", outputs)),
     )  # fmt: skip
     if json:

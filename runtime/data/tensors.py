@@ -108,6 +108,10 @@ def shares(array: Array, manifest: Manifest, tensor: Tensor) -> list[Array]:
 def to_device(array: Array, tensor: Tensor) -> tuple[Array, int]:
     """The integers for an input, and how many of them saturated."""
     element = Type[tensor.element]
+    if tensor.scale is not None:  # as QuantizeLinear, whose clipping is the model's own
+        with np.errstate(over="ignore"):
+            steps = np.rint(array.astype(np.float32) / np.float32(tensor.scale)) + tensor.zero_point
+        return steps.clip(element.low, element.high).astype(element.numpy), 0
     if tensor.fraction_bits is not None:
         exact = np.rint(array.astype(np.float64) * 2.0**tensor.fraction_bits)
     else:

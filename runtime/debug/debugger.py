@@ -176,7 +176,7 @@ class Debugger:
 
     def do_core(self, number: str) -> None:
         """core N: look at this core's memories, queues and semaphores"""
-        self.core = _number(number, self.simulator.hw.cores)
+        self.core = _number(number, self.simulator.cores)
 
     def _memory(self, space: str, address: str, count: str, element: str) -> Array:
         memories = {"ext": self.run.space.ext, "l2m": self.run.space.l2m[self.core]}

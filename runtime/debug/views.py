@@ -33,7 +33,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
     def time(cycle: float) -> float:
         return round(cycle * 1e6 / simulator.hw.clock, 3)  # Perfetto keeps whole nanoseconds
 
-    for core in range(simulator.hw.cores):
+    for core in range(simulator.cores):
         events.append(
             {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"core {core}"}}
         )

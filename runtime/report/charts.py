@@ -1,7 +1,7 @@
 """The charts that only the HTML pages have."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,23 +14,41 @@ from .plots import finish, label, microseconds
 _BINS = 400
 
 
+class Roofline(NamedTuple):
+    """In MACs a second, and in MACs for each external byte."""
+
+    peak: float
+    bandwidth: float  # for reads and writes together
+    regions: list[tuple[float, float, int]]  # intensity, speed and cycles
+
+    @staticmethod
+    def of(report: Report) -> "Roofline":
+        hw = HWConfig(None, **report.hw)
+        rates = hw.ext_rd_bw, hw.ext_wr_bw
+        bandwidth, regions = max(rates) if hw.ext_bus == "shared" else sum(rates), []
+        for region in (region for region in report.regions if region.macs and region.cycles):
+            size = max(1, region.ext_read_bytes + region.ext_write_bytes)
+            # Its weights may have come during earlier regions. That time is its own too.
+            seconds = max(region.cycles / hw.clock, size / bandwidth)
+            regions.append((region.macs / size, region.macs / seconds, region.cycles))
+        return Roofline(hw.mac_units * hw.clock, bandwidth, regions)
+
+
 def draw_roofline(axes: Any, report: Report) -> None:
-    hw = report.hw
-    peak = HWConfig(None, **hw).mac_units * hw["clock"] / 1e12
-    busy = [r for r in report.regions if r.macs and r.cycles]
-    intensity = [r.macs / max(1, r.ext_read_bytes + r.ext_write_bytes) for r in busy]
+    roof = Roofline.of(report)
+    peak, ridge = roof.peak / 1e12, roof.peak / roof.bandwidth
+    intensity = [point[0] for point in roof.regions]
     overall = max(1, report.macs) / max(1, report.ext_read_bytes + report.ext_write_bytes)
-    ridge = peak * 1e12 / hw["ext_rd_bw"]
     x = np.array(
         [min([*intensity, overall, ridge]) / 2, ridge, max([*intensity, overall, ridge]) * 2]
     )
     axes.loglog(
-        x, np.minimum(peak, x * hw["ext_rd_bw"] / 1e12), color="black", label="the machine's limit"
+        x, np.minimum(peak, x * roof.bandwidth / 1e12), color="black", label="the machine's limit"
     )
     axes.scatter(
         intensity,
-        [r.macs / r.cycles * hw["clock"] / 1e12 for r in busy],
-        s=[20 + 600 * r.cycles / report.cycles for r in busy],
+        [speed / 1e12 for _, speed, _ in roof.regions],
+        s=[20 + 600 * cycles / report.cycles for *_, cycles in roof.regions],
         alpha=0.6,
         label="regions, sized by cycles",
     )
@@ -52,12 +70,12 @@ def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
         [],
         [],
     )
-    for core in range(min(simulator.hw.cores, 4)):
+    for core in range(min(simulator.cores, 4)):
         for number, engine in sorted(enumerate(simulator.kind.engines), key=lambda e: e[1].duties):
             own = core * length + np.flatnonzero(line.engine[:length] == number)
             rows.append(covered(line.start[own], line.end[own], cuts) / np.diff(cuts))
             names.append(
-                f"{f'core {core} ' * (simulator.hw.cores > 1)}{engine.name} {rows[-1].mean():.0%}"
+                f"{f'core {core} ' * (simulator.cores > 1)}{engine.name} {rows[-1].mean():.0%}"
             )
     axes.imshow(
         rows,

@@ -1,6 +1,5 @@
 """The report: what `--json` prints and report.json holds. See docs/reports.md."""
 
-from math import ceil
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +9,7 @@ from ...hwconfigs.files import PathLike, check_format, read_json
 from ...hwconfigs.technology import Technology, read_technology
 from ...isa.program import FixedPoint, Manifest, Region, Tensor
 from ...isa.table import CYCLE_CLASSES
+from ...iss.floors import region_floor, run_floor
 from ...iss.power import area_mm2, energy_mj
 from ...iss.simulator import Simulator
 from ...iss.statistics import statistics_of
@@ -70,6 +70,7 @@ class Report(_Figures):
     model: str
     hw: dict[str, Any]  # integers, and a few words
     cycles: int
+    floor_cycles: int = 0
     latency_ms: float
     batch: int
     fps: float
@@ -153,9 +154,7 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
                 macs=region.macs,
                 breakdown=_breakdown(found.breakdown[number]),
                 start_cycle=int(found.starts[number]),
-                floor_cycles=max(
-                    ceil(region.macs / hw.mac_units), int(found.transfer_floors[number])
-                ),
+                floor_cycles=region_floor(region, hw),
                 bound=found.bounds[number],
                 ext_read_bytes=int(events["read_bytes"]),
                 ext_write_bytes=int(events["write_bytes"]),
@@ -174,6 +173,7 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
         model=manifest.model,
         hw=hw.model_dump(),
         cycles=found.cycles,
+        floor_cycles=run_floor(manifest, hw),
         latency_ms=1000 * found.cycles / hw.clock,
         batch=_batch(manifest),
         fps=_batch(manifest) * runs_per_second,

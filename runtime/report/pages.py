@@ -101,7 +101,7 @@ def _run_page(report: Report, simulator: Simulator) -> str:
             chart("Cycles per region", 4.5, plots.draw_regions, report),
             chart(
                 "Engine timeline",
-                1.2 + 1.3 * min(4, simulator.hw.cores),
+                1.2 + 1.3 * min(4, simulator.cores),
                 charts.draw_engines,
                 report,
                 simulator,

@@ -57,6 +57,7 @@ def _checks(title: str, checks: list[TensorCheck]) -> Table:
 def summary_rows(report: Report) -> list[Sequence[Any]]:
     return [
         ("cycles", shown(report.cycles)),
+        ("floor", shown(report.floor_cycles)),
         ("latency", f"{report.latency_ms:.4g} ms"),
         ("FPS", shown(report.fps)),
         ("MACs", shown(report.macs)),

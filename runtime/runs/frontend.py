@@ -11,6 +11,7 @@ import numpy as np
 
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
+from ...hwconfigs.files import PathLike
 from ...isa.program import Manifest, Program
 from ..data import tensors
 from ..models.opening import (
@@ -104,8 +105,8 @@ class Frontend:
                 array = array[: shape[0]]  # the first core's share of the batch
             sample[port.name] = tensors.checked(port.name, array, shape, str(port.dtype))
         samples = [sample] if sample and len(sample) == len(graph.inputs) else []
-        fusion = not self._options or self._options.fusion
-        return prepare(graph, self.spec.given_ranges(), samples, self.quantize, fusion)
+        options, ranges = self.options(), self.spec.given_ranges()
+        return prepare(graph, ranges, samples, self.quantize, options.fusion, options.integer_io)
 
     def options(self) -> "ScheduleOptions":
         """Holds only once the model is prepared, which settles how the cores share it."""
@@ -113,10 +114,12 @@ class Frontend:
 
         return replace(self._options or ScheduleOptions(), split=self._splits)
 
-    def compile_for(self, hw: HWConfig) -> Program:
-        from ...compiler.pipeline import compile_for
+    def compile_for(self, hw: HWConfig, technology: PathLike | None = None) -> Program:
+        from ...compiler.pipeline import finished
+        from .portfolio import best_program
 
-        return compile_for(self.prepared(), hw, self.options())
+        prepared = self.prepared()
+        return finished(best_program(prepared.lowered, hw, self.options(), technology), prepared)
 
     def models(self) -> "Models":
         """The user's file, and what was made of it, for validation."""

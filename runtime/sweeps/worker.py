@@ -9,13 +9,12 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from ...compiler.emit.program import emit
-from ...compiler.schedule.plan import schedule
 from ...hwconfigs import config
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
 from ...iss.simulator import Simulator
 from ..report.model import report_of
+from ..runs.portfolio import best_program
 
 
 @cache
@@ -61,8 +60,8 @@ def _unpack(data: bytes) -> Any:
 
 @lru_cache(maxsize=1)
 def _simulator(task: bytes, hw: HWConfig) -> Simulator:
-    lowered, options, _ = _unpack(task)
-    return Simulator(emit(schedule(lowered, hw, options), hw), hw)
+    lowered, options, technology = _unpack(task)
+    return Simulator(best_program(lowered, hw, options, technology), hw)
 
 
 def time_point(task: bytes, keys: dict[str, int], version: str) -> dict[str, Any]:
@@ -72,7 +71,9 @@ def time_point(task: bytes, keys: dict[str, int], version: str) -> dict[str, Any
         )
     try:
         hw = HWConfig(None, **keys)
-        simulator = copy(_simulator(task, hw.replace(process_nm=1)))  # the process changes no cycle
+        # The process changes no cycle, unless energy chooses the plan.
+        for_speed = _unpack(task)[1].objective == "cycles"
+        simulator = copy(_simulator(task, hw.replace(process_nm=1) if for_speed else hw))
         simulator.hw = hw
         return {"status": "ok", **report_of(simulator, _unpack(task)[2]).figures()}
     except NpulabError as error:

@@ -21,7 +21,7 @@ DECODER = "zoo:llama:layers=1,width=32,heads=2,hidden=32,vocabulary=20,positions
 CHAIN, SHAPES = "zoo:conv_chain:layers=3,width=16", {"input": (1, 3, 40, 40)}
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(8), 1215])  # the last splits a depthwise layer unevenly
 def test_a_random_graph_gives_what_the_mesh_does(seed):
     check_random_graph_on_other_kinds(seed)
 

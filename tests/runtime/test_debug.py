@@ -33,7 +33,7 @@ def test_a_debugging_script(npulab, folder, tmp_path):
     )
     assert (
         re.search(rf"array: running \[\], queued \[{line},", out)
-        and "n0.store=" in out
+        and re.search(r"n\d\.\S*load\d?=1", out)
         and "uint8 [1, 16, 12, 12]" in out
     )
     assert (

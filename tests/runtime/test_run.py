@@ -53,7 +53,7 @@ def test_resnet18_on_a_photo(npulab, shared, form):
     assert (
         status == 0 and report["top_labels"][0]["index"] == 17 and report["macs"] == 1_814_073_344
     )
-    assert report["cycles"] == pytest.approx(475_086, rel=0.15)
+    assert report["breakdown"]["mac"] == pytest.approx(258_731, rel=0.1)
     assert report["ext_read_bytes"] == pytest.approx(11.83 * 2**20, rel=0.1)
     plain = {
         r["name"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from npulab.compiler.emit.program import emit
 from npulab.compiler.schedule.plan import schedule
 from npulab.runtime import HWConfig
 
@@ -17,6 +18,7 @@ def estimated_and_timed(job):
     """(name, estimate, cycles) for each region. Those that share a cascade count as one."""
     prepared, options = job.lowered()
     plan, region_of = schedule(prepared.lowered, job.hw, options), prepared.lowered.region_of
+    job.program = emit(plan, job.hw)  # this very plan, even if one with idle cores is quicker
     group, estimates = list(range(len(job.report.regions))), Counter()
     for placed in plan.cascades:
         joined = {group[region_of[nest]] for nest in placed.cascade.nests}

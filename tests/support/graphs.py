@@ -315,10 +315,18 @@ def random_matrix(seed, **keys):
     return HWConfig(**{**shared, **random_memory(seed), **own, **keys})
 
 
+def assert_above_floors(report):
+    for part in (report, *report.regions):
+        assert part.floor_cycles <= part.cycles, (
+            f"{getattr(part, 'name', 'the run')} beats its floor"
+        )
+
+
 def assert_valid(job, inputs=None):
     failed = [c for c in job.validate(inputs).regions if c.status != "PASS"]
     ops = {region.name: region.ops for region in job.report.regions}
     assert not failed, f"{ops[failed[0].name]} {failed[0]}"
+    assert_above_floors(job.report)
     return job
 
 
@@ -338,8 +346,18 @@ def assert_same_on(model, mesh, machines, **choices):
         assert_valid(job)
         for name, array in job.run(check=True).items():
             assert np.array_equal(array, expected[name]), f"{name} depends on the hardware"
+    return job
 
 
 def check_random_graph_on_other_kinds(seed):
     machines = [random_matrix(seed, cores=1 + (seed % 5 == 0)), random_wide_mesh(seed)]
     assert_same_on(random_model(seed), random_hardware(seed), machines)
+
+
+def check_random_graph_fused(seed):
+    """A narrow flow makes fusing worth it wherever it can be done. Says whether any was."""
+    slow = {"flow_bytes": 1 + seed % 3, "link_bytes": 8}
+    tight = {"l2m_size": 12_000 + seed % 7 * 2000, "lrm_size": 3000}
+    machines = [random_hardware(seed, **slow), random_wide_mesh(seed, **slow, **tight)]
+    job = assert_same_on(random_model(seed), random_matrix(seed), machines)
+    return any("fused" in region.schedule for region in job.report.regions)

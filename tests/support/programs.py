@@ -53,11 +53,12 @@ def random_program(seed, kind="mesh"):
             ("array", f"reduce.{pick(['sum', 'max', 'square'])} {a} {fold}"),
             ("array", f"shift dst=lrm.u8[512] a=lrm.u8[0] n={n} on=h from=g taps=[{number(1, 3)},2] offset=[{number(-4, 2)},1] step=[1,{number(1, 3)}] stride=[{number(1, 2)},2]"),
             ("array", f"{pick(['add', 'mul', 'div', 'less', 'lookup', 'curve bits=1 shift=27', 'requant c=bus.i32[9]'])} dst=lrm.i32[512] {a} b=bus.i32[0] n={n} {on}"),
+            ("array", f"spread dst=lrm.i32[512] a=lrm.i32[0] n={n} {on}"), ("array", f"combine.max dst=lrm.i16[512] a=lrm.i16[0] n={n} {on}"),
             *((engine, f"sync.{engine}") for engine in ("read", "array", "requant")),
         ]  # fmt: skip
         if kind == "matrix":
             choices = [
-                each for each in choices if not each[1].startswith("shift")
+                each for each in choices if not each[1].startswith(("shift", "combine"))
             ] + 2 * only_matrix
         return pick(choices)
 
@@ -84,7 +85,7 @@ def random_program(seed, kind="mesh"):
 
 
 def assert_same_timing(simulator):
-    starts, end = start_cycles(simulator.program.text, simulator.hw)
+    starts, end = start_cycles(simulator.program.text, simulator.hw.replace(cores=simulator.cores))
     assert (starts, end) == (simulator.timeline.start.tolist(), simulator.timeline.done.max())
 
 

@@ -212,6 +212,9 @@ class Costs:
         if self.op.startswith("mac"):
             busy = up(k * n * up(self.bits("a"), 8) * up(self.bits("b"), 8), hw.macs_per_pe)
             return busy + up(n * self.blocks(), hw.alu_lanes) * hw.multiply_cycles
+        if self.op.startswith("combine"):
+            hop = up(n * self.bits("a") // 8, hw.link_bytes) + up(n, hw.alu_lanes)
+            return (self.declared(self.operands["on"].name, "active", "shape")[0] - 1) * hop
         return self.shift() if self.op == "shift" else self.on_alu(k * n, hw.alu_lanes)
 
     def on_vector_unit(self, positions):
@@ -272,6 +275,8 @@ class Costs:
         if self.op.startswith("sync."):
             moves = self.op[5:] in ("read", "write", "load", "store")
             return self.op[5:] if moves else self.computing_engine(), 1
+        if self.op == "probe":
+            return "alu", 1
         if self.op in ("read", "gather", "write"):
             return self.op.replace("gather", "read"), self.dma()
         active = self.declared(self.operands["on"].name, "active", "shape")

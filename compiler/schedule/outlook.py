@@ -1,0 +1,54 @@
+"""What is expected before nests are grouped: which tensors spill, and what each nest then costs alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..lower.nests import Nest
+from ..lower.views import Buffer
+from .cascades import external_steps
+from .search import Search
+
+_TENSOR_SHARE = 0.9  # of L2M; a nest whose tensors need more has no room for a ring of weights
+
+
+def tensors_of(nest: Nest) -> tuple[Buffer, ...]:
+    return (*nest.reads, nest.output.view.buffer)
+
+
+def spilled_by(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
+    """The tensors that would go to external memory if each nest ran alone: the largest first."""
+    spilled: set[Buffer] = set()
+    for nest in nests:
+        kept = [b for b in tensors_of(nest) if not b.external and b not in spilled]
+        while sum(buffer.size for buffer in kept) > _TENSOR_SHARE * l2m_size:
+            spilled.add(max(kept, key=lambda buffer: buffer.size))
+            kept = [buffer for buffer in kept if buffer not in spilled]
+    return spilled
+
+
+class Outlook:
+    def __init__(self, nests: Sequence[Nest], search: Search, spilled: set[Buffer]) -> None:
+        self.nests, self.search, self.spilled = nests, search, spilled
+        self.writers = Counter(nest.output.view.buffer for nest in nests)
+        self.readers: dict[Buffer, list[int]] = {}
+        self.users: dict[Buffer, set[Nest]] = {}
+        for number, nest in enumerate(nests):
+            for buffer in nest.reads:
+                self.readers.setdefault(buffer, []).append(number)
+            for buffer in tensors_of(nest):
+                self.users.setdefault(buffer, set()).add(nest)
+        self.held = {b for b in self.writers if not b.external and b not in spilled}
+        self.alone = {nest: self._cost_alone(nest) for nest in nests}
+
+    def room_beside(self, tensors: set[Buffer]) -> int:
+        return self.search.machine.l2m_size - sum(buffer.size for buffer in tensors & self.held)
+
+    def _cost_alone(self, nest: Nest) -> float:
+        frontier = self.search.frontier(nest, external_steps(nest, self.held))
+        return frontier.cost(self.room_beside(set(tensors_of(nest))))
+
+    def is_inner(self, buffer: Buffer, first: int, end: int) -> bool:
+        """Whether one nest writes a tensor, and only those from `first` to `end` read it."""
+        readers = self.readers.get(buffer, [end])
+        is_read_within = first <= readers[0] and readers[-1] < end
+        return not buffer.external and self.writers[buffer] == 1 and is_read_within

@@ -1,0 +1,63 @@
+"""Estimates prune, and the ISS decides: the few whole plans that differ in kind are each timed."""
+
+from collections.abc import Iterator
+
+from ...compiler.emit.program import emit
+from ...compiler.lower.nests import Lowered
+from ...compiler.schedule.plan import ScheduleOptions, schedule
+from ...hwconfigs.config import HWConfig
+from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.files import PathLike
+from ...hwconfigs.technology import Technology
+from ...isa.program import Program
+from ...iss.simulator import Simulator
+from ..report.model import report_of
+
+# What a cycle of the external channel, and one of LRM traffic, are worth beside a cycle of the run.
+_THRIFTS = (1.0, 30.0)
+
+
+def _core_counts(hw: HWConfig, options: ScheduleOptions) -> list[int]:
+    """Cores that would only slow the rest stay idle. Each count's choices include those of half as many."""
+    if not options.split:
+        return [hw.cores]
+    return [*(1 << power for power in range((hw.cores - 1).bit_length())), hw.cores]
+
+
+def _programs(
+    lowered: Lowered, hw: HWConfig, options: ScheduleOptions
+) -> Iterator[Program | NpulabError]:
+    for cores in _core_counts(hw, options):
+        for thrift in (0.0, *_THRIFTS * (options.objective == "energy")):
+            try:
+                working = hw if cores == hw.cores else hw.replace(cores=cores)
+                program = emit(schedule(lowered, working, options, thrift), working)
+            except NpulabError as error:
+                yield error
+                continue
+            program.manifest.hw, program.manifest.idle_cores = hw.model_dump(), hw.cores - cores
+            yield program
+
+
+def best_program(
+    lowered: Lowered,
+    hw: HWConfig,
+    options: ScheduleOptions,
+    technology: PathLike | Technology | None = None,
+) -> Program:
+    found = list(_programs(lowered, hw, options))
+    programs = [each for each in found if isinstance(each, Program)]
+    if not programs:
+        raise next(each for each in reversed(found) if isinstance(each, NpulabError))
+
+    def cost(program: Program) -> float:
+        try:
+            simulator = Simulator(program, hw)
+        except NpulabError:  # past a limit, which running it will say if no other plan is within it
+            return float("inf")
+        if options.objective == "cycles":
+            return float(simulator.timeline.done.max(initial=0))
+        report = report_of(simulator, technology)
+        return report.energy_mj + report.dram_energy_mj
+
+    return min(programs, key=cost) if len(programs) > 1 else programs[0]

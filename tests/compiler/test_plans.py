@@ -1,0 +1,74 @@
+"""Whole plans: attention in blocks, idle cores, integer inputs and outputs, and the energy objective."""
+
+import json
+
+import numpy as np
+import pytest
+from support.graphs import assert_same_on, assert_valid
+
+from npulab.runtime import HWConfig, Job, ScheduleOptions
+
+DECODER = "zoo:llama:layers=1,width=32,heads=2,hidden=32,vocabulary=20,positions=256"
+CHAIN, SHAPES = "zoo:conv_chain:layers=3,width=16", {"input": (1, 3, 40, 40)}
+
+
+@pytest.mark.parametrize("past", [0, 21])
+@pytest.mark.parametrize(("preset", "keys"), [("qc-n", {"lrm_size": 256}), ("gemmini", {})])
+def test_long_rows_of_scores_stay_in_l2m(preset, keys, past):
+    hw = HWConfig(preset, l2m_size="32kB", ext_rd_bw="1GBps", ext_wr_bw="1GBps", **keys)
+    job = assert_same_on(DECODER, "qc-u", [hw], dims={"tokens": 101, "past": past})
+    attention = [r for r in job.report.regions if "scores" in r.name or "softmax" in r.name]
+    assert all("depth first" in region.schedule for region in attention)
+    assert sum(region.ext_write_bytes for region in attention) <= 101 * (101 + past)  # the mask
+
+
+def test_cores_that_would_slow_the_rest_stay_idle(npulab, tmp_path):
+    slow = HWConfig("qc-n", ext_rd_bw="1GBps", ext_wr_bw="1GBps")
+    one, six = (Job(CHAIN, slow.replace(cores=n), shapes=SHAPES) for n in (1, 6))
+    assert assert_valid(six).program.manifest.idle_cores == 5
+    assert six.report.cycles == one.report.cycles and six.report.area_mm2 > 5 * one.report.area_mm2
+    six.program.save(tmp_path / "p")
+    flags = "--check", "--trace", tmp_path / "t.json", "--report", tmp_path / "r.html"
+    report = json.loads(npulab("run", tmp_path / "p", "--json", *flags)[1])
+    assert (report["cycles"], report["hw"]["cores"]) == (one.report.cycles, 6)
+
+
+def test_cores_that_help_all_work():
+    fast = HWConfig("qb1", ext_rd_bw="1TBps", ext_wr_bw="1TBps")
+    one, three = (Job(CHAIN, fast.replace(cores=n), shapes=SHAPES) for n in (1, 3))
+    assert three.program.manifest.idle_cores == 0 and three.report.cycles < one.report.cycles / 2
+
+
+@pytest.mark.parametrize("preset", ["qc-n", "gemmini"])
+def test_integer_io_gives_the_same_floats_for_a_quarter_of_the_bytes(preset):
+    plain, integer = (
+        Job(CHAIN, preset, shapes=SHAPES, options=ScheduleOptions(integer_io=flag))
+        for flag in (False, True)
+    )
+    inputs = {"input": 3 * np.random.default_rng(0).standard_normal(SHAPES["input"], np.float32)}
+    assert_valid(integer, inputs)
+    np.testing.assert_allclose(integer.outputs["output"], plain.run(inputs)["output"], rtol=1e-6)
+    assert [port.device_type for port in (*integer.report.inputs, *integer.report.outputs)] == [
+        "uint8"
+    ] * 2
+    assert 4 * integer.report.ext_write_bytes == plain.report.ext_write_bytes
+    assert integer.report.cycles < plain.report.cycles
+
+
+def test_the_energy_objective_spends_cycles_on_less_traffic(npulab):
+    command = (
+        "run",
+        CHAIN.replace("16", "64"),
+        "--shape",
+        "input=1x3x48x48",
+        "--hw",
+        "qc-n",
+        "--set",
+        "l2m_size=64kB",
+        "--json",
+    )
+    fast, thrifty = (json.loads(npulab(*command, "--timing-only", "--objective", word)[1]) for word in ("cycles", "Energy"))  # fmt: skip
+    assert sum(thrifty[key] - fast[key] for key in ("energy_mj", "dram_energy_mj")) < 0
+    assert thrifty["ext_read_bytes"] < fast["ext_read_bytes"]
+    status, _, error = npulab(*command, "--objective", "power")
+    assert status == 2 and "--objective: there is no 'power'" in error
