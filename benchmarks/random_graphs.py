@@ -1,7 +1,7 @@
-"""Validates seeded random graphs, each on two random meshes whose outputs must agree.
+"""Validates seeded random graphs, each on several random machines whose outputs must agree.
 
-Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [OTHERS]]]
-With OTHERS as 1, the machines are a matrix machine, and a mesh with an output pipeline and a real memory.
+Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [meshes|kinds|fused]]]
+`kinds` adds a matrix machine, an output pipeline and a real memory. `fused` has flows so narrow that nests are fused.
 """
 
 import logging
@@ -10,15 +10,21 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.graphs import check_random_graph, check_random_graph_on_other_kinds  # noqa: E402
+from support import graphs  # noqa: E402
+
+CHECKS = {
+    "meshes": graphs.check_random_graph,
+    "kinds": graphs.check_random_graph_on_other_kinds,
+    "fused": graphs.check_random_graph_fused,
+}
 
 
-def main(count: int = 2000, first: int = 0, others: int = 0) -> int:
+def main(count: int = 2000, first: int = 0, machines: str = "meshes") -> int:
     logging.disable(logging.WARNING)
     failures = 0
     for seed in range(first, first + count):
         try:
-            (check_random_graph_on_other_kinds if others else check_random_graph)(seed)
+            CHECKS[machines](seed)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {str(error)[:400]}", flush=True)
@@ -27,4 +33,4 @@ def main(count: int = 2000, first: int = 0, others: int = 0) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

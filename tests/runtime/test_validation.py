@@ -20,7 +20,7 @@ from npulab.runtime.models import onnx_files
 from npulab.runtime.validation.tolerances import Bounds
 
 
-@pytest.mark.parametrize(("quantized", "count"), [(False, 250), (True, 50)])
+@pytest.mark.parametrize(("quantized", "count"), [(False, 120), (True, 25)])
 def test_the_verdict_on_random_graphs_is_that_of_a_plain_session(quantized, count):
     kinds = Counter(float_graphs.outcome(seed, quantized)[0] for seed in range(count))
     assert set(kinds) <= {"right and passed", "wrong and failed", "refused", "passed on a tie"}

@@ -14,7 +14,7 @@ from ..allocation import gaps
 from ..lrm import NO_ENGINE, LrmPlan, plan_lrm
 from ..streams import streams_of
 from ..tile_sizes import balanced
-from ..tiling import Tiling
+from ..tiling import Tiling, link_axes
 from .stages import Row, Stage, Stages, line_dim
 
 _WINDOW_SHARE = 8  # a window may take this many times the bytes of a chunk of sums
@@ -217,19 +217,16 @@ chunking_of = lru_cache(maxsize=8192)(Chunking)
 @lru_cache(maxsize=4096)
 def group_counts(stages: Stages) -> list[int]:
     """The numbers of groups among which every row can be shared out evenly."""
-    if any(row.is_multiplied and row.is_split for row in stages.rows):
-        return [1]
-    lines = {row.pattern.line for row in stages.rows if row.is_split} - {1}
-    lines |= {
-        s.nest.dims[d].size
-        for s in stages.stages
-        for d in s.nest.reduced
-        if not (s.window or s.nest.is_product)
+    nests = stages.nests
+    # The rows that are reduced, of which each group takes a part before they combine.
+    reduced = {
+        n.dims[d].size for n in nests for d in n.reduced if not (n.is_product or link_axes(n))
     }
-    if not lines or (
-        stages.has_windows
-        and any(s.nest.reduced and not (s.window or s.nest.is_product) for s in stages.stages)
-    ):
+    lines = {row.pattern.line for row in stages.rows if row.is_split} - {1} | reduced
+    needs_whole_rows = any(row.is_multiplied and row.is_split for row in stages.rows)
+    has_one_filter = any(nest.weights and nest.dims[nest.channel].size == 1 for nest in nests)
+    # Windows want each group in a rectangle, and combining wants the groups side by side.
+    if not lines or needs_whole_rows or has_one_filter or (reduced and stages.has_windows):
         return [1]
     return [n for n in range(1, gcd(*lines) + 1) if gcd(*lines) % n == 0]
 

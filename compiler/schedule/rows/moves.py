@@ -46,18 +46,14 @@ def _moves(chunking: Chunking) -> Iterator[Move]:
             yield Move(number, nest.store, stage.output, stage.result, True)
 
 
-def extents(layout: RowLayout, move: Move, cells: tuple[int, ...]) -> dict[int, int]:
-    """How much of each dim a move covers, for so many cells along each axis."""
-    positions = (count * patch for count, patch in zip(cells, move.pattern.patch, strict=True))
-    return {**dict(enumerate(positions)), LINE: move.pattern.line, DEPTH: move.depth}
-
-
 def box(layout: RowLayout, move: Move) -> list[int]:
     """The staging buffer's extent on each axis of the tensor."""
-    covered = extents(layout, move, layout.tile if move.writes else layout.span)
-    return [
-        1 + sum(step * (covered[dim] - 1) for dim, step in i.steps) for i in move.pattern.indices
-    ]
+    cells, line = layout.tile if move.writes else layout.span, move.pattern.line
+    if not move.writes and layout.chunking.groups == 1:  # a last chunk is read whole
+        line = prod(layout.chunking.chunks_of_line(line, not move.row or move.row.is_split))
+    positions = (count * patch for count, patch in zip(cells, move.pattern.patch, strict=True))
+    covered = {**dict(enumerate(positions)), LINE: line, DEPTH: move.depth}
+    return [1 + sum(step * (covered[d] - 1) for d, step in i.steps) for i in move.pattern.indices]
 
 
 def box_bytes(layout: RowLayout, move: Move) -> int:
