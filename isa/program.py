@@ -84,7 +84,8 @@ class Product(_Record):
     a_bits: int = Field(default=8, ge=1, le=64)
     b_bits: int = Field(default=8, ge=1, le=64)
     b_bytes: Amount = 0  # of the weights, or of the tensor in their place
-    depthwise: bool = False
+    k: int = Field(default=0, ge=0, le=1 << 62)  # 0 if it is depthwise, or not known
+    n: int = Field(default=1, ge=1, le=1 << 62)
 
 
 class Work(_Record):

@@ -5,21 +5,30 @@ from functools import lru_cache
 from math import floor
 
 from ..hwconfigs.config import HWConfig
-from ..isa.costs import RATE_BITS, alu_cycles, ceil_div, machine_of
+from ..isa.costs import RATE_BITS, alu_cycles, ceil_div, machine_of, round_up
 from ..isa.program import Manifest, Product, Region, Work
 from ..isa.table import TABLE
 
 _machine = lru_cache(maxsize=1)(machine_of)
 
 
+def _on_matrix_machine(product: Product, passes: int, hw: HWConfig) -> float:
+    """A piece takes the whole array, however little of it the product fills."""
+    if not product.k:  # either unit may take it, and the vector unit needs one pass
+        return product.macs / hw.mac_units
+    depth = product.k if hw.dataflow == "os" else round_up(product.k, hw.array_rows)
+    padded = product.macs / product.k / product.n * depth * round_up(product.n, hw.array_cols)
+    cells = hw.arrays * hw.array_rows * hw.array_cols
+    return float(min(padded * passes / cells, product.macs / hw.vector_lanes) / hw.cores)
+
+
 def _product_cycles(product: Product, hw: HWConfig) -> float:
     bits = hw.multiplier_bits
     passes = ceil_div(product.a_bits, bits) * ceil_div(product.b_bits, bits)
-    if hw.kind == "matrix" and product.depthwise:  # the vector unit may take it, in one pass
-        passes = 1
-    return float(
-        max(product.macs * passes / hw.mac_units, product.b_bytes / hw.weight_bus_bytes / hw.cores)
-    )
+    on_bus = product.b_bytes / hw.weight_bus_bytes / hw.cores
+    if hw.kind == "matrix":
+        return max(on_bus, _on_matrix_machine(product, passes, hw))
+    return float(max(on_bus, product.macs * passes / hw.mac_units))
 
 
 def _engine_cycles(work: Work, hw: HWConfig) -> Counter[str]:

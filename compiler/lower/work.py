@@ -72,7 +72,8 @@ def _product(nest: Nest, copies: int) -> Product:
         a_bits=nest.steps[nest.reduction - 1].type.bits,
         b_bits=element.bits,
         b_bytes=copies * (touched_bytes(second, nest) if second else _weight_bytes(nest)),
-        depthwise=not nest.is_product,
+        k=nest.is_product * prod(nest.dims[dim].size for dim in nest.reduced),
+        n=nest.dims[nest.channel].size,
     )
 
 
