@@ -1,8 +1,10 @@
 """Gives each cascade its part of L2M, and decides how early its weights are asked for."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
+from ...isa.costs import RATE_BITS
 from .allocation import Block, gaps, lowest_fit
 from .cascades import Cascade, choose_in_blocks, external_steps
 from .estimate import staging_bytes
@@ -73,14 +75,21 @@ class _Placer:
         if not cascade.in_blocks:
             used = offset + sum(stream.l2m_bytes for stream in streams)
             spare = self.residency.budget(len(self.placed)) - used
-            starts_early = bool(
-                self.prefetch and self.placed and not self.placed[-1].reads_while_running
-            )
-            streams = widened(streams, spare, member.has_staged_inputs, starts_early)
+            streams = widened(streams, spare, member.has_staged_inputs, self.early_bytes())
         for stream in streams:
             member.streams.append((stream, offset))
             offset += stream.l2m_bytes
         return member, offset
+
+    def early_bytes(self) -> int:
+        """What the read channel could bring before the next cascade starts, beside earlier ones' weights."""
+        rate, spare = self.residency.search.machine.read_rate / 2**RATE_BITS, 0.0
+        recent = reversed(self.placed[-LOOK_BACK:] if self.prefetch else [])
+        for placed in reversed(list(takewhile(lambda each: not each.reads_while_running, recent))):
+            spare = (
+                max(0, spare - sum(stream.size for stream in placed.streams)) + placed.cycles * rate
+            )
+        return int(spare)
 
     def members(self, cascade: Cascade, budget: int) -> tuple[list[Member], int, float]:
         """With the bytes that they take, and their estimated cycles."""

@@ -94,21 +94,25 @@ def streams_of(tiling: Tiling, whole: bool) -> list[Stream]:
 
 
 def widened(
-    streams: list[Stream], spare: int, has_staged_inputs: bool, starts_early: bool
+    streams: list[Stream], spare: int, has_staged_inputs: bool, early_bytes: int
 ) -> list[Stream]:
     """Gives spare L2M to the rings, but leaves about half for prefetching the next nest's weights."""
     result = []
     for stream in streams:
         room = spare + stream.l2m_bytes
         if stream.size <= (
-            room if stream.repeats > 1 else 0 if has_staged_inputs else room // 2
+            room
+            if stream.repeats > 1
+            else 0
+            if has_staged_inputs
+            else min(room // 2, max(early_bytes * _MOST_PIECES, _LATE_RING_BYTES * _MOST_PIECES))
         ) or stream.size <= min(room, _LEAST_PIECE_BYTES):
             slots = stream.tiles
         else:
             # The nest's inputs would queue behind a long prefetch.
             share = min(room // 2, 4 * _LEAST_PIECE_BYTES) if has_staged_inputs else room // 2
             # The array trails the reads by a ring's length, which only an early start makes up for.
-            share = share if starts_early else min(share, _LATE_RING_BYTES)
+            share = min(share, max(early_bytes, _LATE_RING_BYTES))
             slots = max(stream.slots, share // stream.unit_bytes if stream.kind == "weights" else 0)
         result.append(replace(stream, slots=slots))
         spare = room - result[-1].l2m_bytes
