@@ -107,6 +107,20 @@ def alu_cycles(machine: Machine, adds: int, multiplies: int, divides: int, looku
     return adds + multiplies * machine.multiply_cycles + slow
 
 
+def lane_cycles(
+    machine: Machine, lanes: int, elements: Count, each: int, requantizes: bool
+) -> Count:
+    """On an ALU of `lanes`, or on the output pipeline. `each` are the ALU's cycles for one element."""
+    if requantizes and machine.requant_lanes:
+        return ceil_div(elements, machine.requant_lanes)
+    return ceil_div(elements, lanes) * each
+
+
+def multiplier_passes(a_bits: int, b_bits: int, multiplier_bits: int) -> int:
+    """A product of wider numbers takes the multiplier once for each pair of their parts."""
+    return ceil_div(a_bits, multiplier_bits) * ceil_div(b_bits, multiplier_bits)
+
+
 def bus_bound_cycles(machine: Machine, busy: Count, bus_bytes: Count) -> Count:
     """An instruction that computes for `busy` cycles, while its constants cross the weight bus."""
     longest = np.maximum(busy, ceil_div(bus_bytes, machine.weight_bus_bytes))

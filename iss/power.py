@@ -4,6 +4,7 @@ from math import log
 
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.technology import Technology
+from ..isa.kinds import kind_of
 from ..isa.types import Array
 
 _WORD_BYTES, _TRANSISTORS_PER_GATE, _MJ_PER_PJ = 8, 4, 1e-9
@@ -24,7 +25,7 @@ def area_mm2(hw: HWConfig, table: Technology) -> dict[str, float]:
     )
     byte, pes = 8 * node.sram_cell_um2 / table.sram_efficiency / 1e6, hw.cores * hw.pes
     # A multiplier grows with the square of its width. A lane of the output pipeline is as large as an ALU.
-    lanes = (hw.vector_lanes if hw.kind == "matrix" else hw.alu_lanes) + hw.requant_lanes
+    lanes = getattr(hw, kind_of(hw).lanes_key) + hw.requant_lanes
     cells = hw.cores * hw.arrays * hw.array_rows * hw.array_cols * hw.macs_per_pe
     return {
         "macs": cells * (hw.multiplier_bits // 8) ** 2 * table.mac_gates * gate,

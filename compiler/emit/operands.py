@@ -74,7 +74,7 @@ class Operands:
     def weights(self) -> dict[str, Any]:
         """The reduction's second operand, if it has one: constants, or another tensor."""
         nest, tiling = self.nest, self.tiling
-        if nest.reduction in nest.accesses:
+        if nest.multiplies_tensors:
             lanes = {nest.channel: GROUP * tiling.n + variable("@j")}
             lanes |= dict.fromkeys(nest.reduced[-1:], variable("@i"))
             return {"b": self.element(nest.reduction, lanes)}

@@ -72,6 +72,11 @@ class Nest:
         return self.with_role(Role.POSITION)
 
     @cached_property
+    def spread(self) -> list[int]:
+        """The dims that are neither channels nor reduced."""
+        return [*self.with_role(Role.OUTER), *self.positions]
+
+    @cached_property
     def reduced(self) -> list[int]:
         return self.with_role(Role.REDUCE)
 
@@ -94,6 +99,15 @@ class Nest:
         sources = list(self.accesses.values())[:-1]
         views = [view for access in sources for view in (access.view, access.rows) if view]
         return list(dict.fromkeys(view.buffer for view in views))
+
+    @cached_property
+    def tensors(self) -> tuple[Buffer, ...]:
+        return (*self.reads, self.output.view.buffer)
+
+    @property
+    def multiplies_tensors(self) -> bool:
+        """Whether the reduction's second operand is a tensor, and no constant."""
+        return self.reduction in self.accesses
 
     @cached_property
     def is_product(self) -> bool:

@@ -20,29 +20,17 @@ _LONGEST = 12  # nests: two products at either end, with a cache, and the passes
 _SHARES = (0.85, 0.7, 0.5)
 
 
-def _spread_dims(nest: Nest) -> list[int]:
-    return [*nest.with_role(Role.OUTER), *nest.positions]
-
-
-def _multiplies_tensors(nest: Nest) -> bool:
-    return nest.reduction in nest.accesses
-
-
 def with_masks_first(nests: Sequence[Nest]) -> list[Nest]:
     """A mask is made between the scores and their Softmax. Before both, it lets them run as one."""
     ordered: list[Nest] = []
     for nest in nests:
         place = len(ordered)
-        while place and _multiplies_tensors(earlier := ordered[place - 1]):
+        while place and (earlier := ordered[place - 1]).multiplies_tensors:
             written, has_fewer_dims = (
                 earlier.output.view.buffer,
-                len(_spread_dims(nest)) < len(_spread_dims(earlier)),
+                len(nest.spread) < len(earlier.spread),
             )
-            if (
-                not has_fewer_dims
-                or nest.reduction >= 0
-                or written in (*nest.reads, nest.output.view.buffer)
-            ):
+            if not has_fewer_dims or nest.reduction >= 0 or written in nest.tensors:
                 break
             place -= 1
         ordered.insert(place, nest)
@@ -117,11 +105,13 @@ class Attention(NamedTuple):
             )
 
 
-def attention_ending(nests: Sequence[Nest], users: Mapping[Buffer, set[Nest]]) -> Attention | None:
-    """The longest run that ends `nests` with a product of tensors, and passes all else on by rows."""
-    last = nests[-1]
-    dims = _spread_dims(last)
-    if not _multiplies_tensors(last) or not dims:
+def attention_ending(
+    nests: Sequence[Nest], end: int, users: Mapping[Buffer, set[Nest]]
+) -> Attention | None:
+    """The longest run up to nest `end - 1` that ends in a product of tensors, and passes all else on by rows."""
+    last = nests[end - 1]
+    dims = last.spread
+    if not last.multiplies_tensors or not dims:
         return None
     sizes = tuple(last.dims[dim].size for dim in dims)
     axis_of, strides, found = (
@@ -129,7 +119,7 @@ def attention_ending(nests: Sequence[Nest], users: Mapping[Buffer, set[Nest]]) -
         dict[Buffer, dict[int, int]](),
         None,
     )
-    for nest in reversed(nests[-_LONGEST:-1]):
+    for nest in reversed(nests[max(0, end - _LONGEST) : end - 1]):
         output, buffer = nest.output, nest.output.view.buffer
         reads = [
             (a, axis_of[n]) for n in axis_of for a in n.accesses.values() if a.view.buffer is buffer
@@ -149,7 +139,7 @@ def attention_ending(nests: Sequence[Nest], users: Mapping[Buffer, set[Nest]]) -
             for index, stride in pairs
             if stride in axis_at and index.steps
         }
-        if len(wanted) != len(sizes) or sorted(own) != _spread_dims(nest):
+        if len(wanted) != len(sizes) or sorted(own) != nest.spread:
             break
         if not all(_stays_in_rows(a, wanted, axes, sizes) for a, axes in (*reads, (output, own))):
             break

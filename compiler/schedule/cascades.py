@@ -77,7 +77,7 @@ def choose_in_blocks(
     held = {
         buffer
         for nest in cascade.nests
-        for buffer in (*nest.reads, nest.output.view.buffer)
+        for buffer in nest.tensors
         if buffer in in_l2m or buffer in cascade.inner
     }
     frontiers = [

@@ -15,7 +15,7 @@ from ..lower.nests import Nest
 from ..lower.views import Buffer
 from .blocks import Spans, inner_slots, producer_spans
 from .cascades import Cascade, Span, blocks_cost
-from .outlook import Outlook, tensors_of
+from .outlook import Outlook
 
 # Halos grow with each nest, and all weights must stay in L2M, so on the zoo twice as many gain nothing.
 _LONGEST_CASCADE = 12
@@ -121,9 +121,7 @@ class DepthFirst:
         for nest in run.nests:
             whole = self.search.frontier(nest, ()).fastest
             share = blocks * self.share_of_work(nest, run.spans[nest], block)
-            one_way = (
-                sum(self.round_trip_cycles(b) for b in tensors_of(nest) if b not in on_chip) / 2
-            )
+            one_way = sum(self.round_trip_cycles(b) for b in nest.tensors if b not in on_chip) / 2
             steady = max(whole.cycles - whole.drain, one_way) * share
             cycles = cycles + steady + blocks * whole.drain + whole.channel_cycles
             weight_bytes += whole.channel_cycles * self.machine.read_rate / 2**RATE_BITS

@@ -8,7 +8,7 @@ from ..lower.nests import Nest
 from .attention import attention_ending, with_masks_first
 from .cascades import Cascade, blocks_cost, fused_cost
 from .depth_first import DepthFirst, Run, Trial
-from .outlook import Outlook, spilled_by, tensors_of
+from .outlook import Outlook, spilled_by
 from .rows.layout import stored_stages
 from .rows.search import fastest
 from .rows.stages import stages_of
@@ -40,7 +40,7 @@ def _fused(outlook: Outlook, end: int) -> Iterator[tuple[Cascade, float]]:
             return
         # It must still fit if none of its tensors stays in L2M.
         if fused.l2m_bytes(()) <= search.machine.l2m_size:
-            tensors = {buffer for nest in nests for buffer in tensors_of(nest)} - inner
+            tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
             cost = fused_cost(fused, search, outlook.held, outlook.room_beside(tensors))
             if inf > cost > _HOPELESS * sum(outlook.alone[nest] for nest in nests):
                 return
@@ -49,7 +49,7 @@ def _fused(outlook: Outlook, end: int) -> Iterator[tuple[Cascade, float]]:
 
 def _attention(outlook: Outlook, blocks: DepthFirst, end: int) -> Iterator[tuple[Cascade, float]]:
     found, size = (
-        attention_ending(outlook.nests[:end], outlook.users),
+        attention_ending(outlook.nests, end, outlook.users),
         outlook.search.machine.l2m_size,
     )
     if found and not outlook.spilled.isdisjoint(found.strides):

@@ -11,15 +11,11 @@ from .search import Search
 _TENSOR_SHARE = 0.9  # of L2M; a nest whose tensors need more has no room for a ring of weights
 
 
-def tensors_of(nest: Nest) -> tuple[Buffer, ...]:
-    return (*nest.reads, nest.output.view.buffer)
-
-
 def spilled_by(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
     """The tensors that would go to external memory if each nest ran alone: the largest first."""
     spilled: set[Buffer] = set()
     for nest in nests:
-        kept = [b for b in tensors_of(nest) if not b.external and b not in spilled]
+        kept = [b for b in nest.tensors if not b.external and b not in spilled]
         while sum(buffer.size for buffer in kept) > _TENSOR_SHARE * l2m_size:
             spilled.add(max(kept, key=lambda buffer: buffer.size))
             kept = [buffer for buffer in kept if buffer not in spilled]
@@ -35,7 +31,7 @@ class Outlook:
         for number, nest in enumerate(nests):
             for buffer in nest.reads:
                 self.readers.setdefault(buffer, []).append(number)
-            for buffer in tensors_of(nest):
+            for buffer in nest.tensors:
                 self.users.setdefault(buffer, set()).add(nest)
         self.held = {b for b in self.writers if not b.external and b not in spilled}
         self.alone = {nest: self._cost_alone(nest) for nest in nests}
@@ -45,7 +41,7 @@ class Outlook:
 
     def _cost_alone(self, nest: Nest) -> float:
         frontier = self.search.frontier(nest, external_steps(nest, self.held))
-        return frontier.cost(self.room_beside(set(tensors_of(nest))))
+        return frontier.cost(self.room_beside(set(nest.tensors)))
 
     def is_inner(self, buffer: Buffer, first: int, end: int) -> bool:
         """Whether one nest writes a tensor, and only those from `first` to `end` read it."""

@@ -15,7 +15,7 @@ def lifetimes(cascades: Sequence[Cascade]) -> dict[Buffer, range]:
     alive: dict[Buffer, range] = {}
     for number, cascade in enumerate(cascades):
         for nest in cascade.nests:
-            for buffer in (*nest.reads, nest.output.view.buffer):
+            for buffer in nest.tensors:
                 if buffer not in cascade.inner:
                     alive[buffer] = range(
                         alive[buffer].start if buffer in alive else number, number + 1

@@ -26,6 +26,9 @@ class Kind(NamedTuple):
     engines: tuple[Engine, ...]  # of two that can start in one cycle, the earlier goes first
     capacities: tuple[str, ...]  # the keys that a compiled program needs to be no smaller
     resources: tuple[str, ...]  # the keys that --what-if doubles
+    lanes_key: str  # the width of each of its ALUs
+    # For one core: the fewest cycles of so many MACs in a product of this k and n, each of so many passes.
+    least_mac_cycles: Callable[[Machine, int, int, int, int], float]
     shares_lrm: bool = False  # positions are rows of one LRM, and do not each have their own
 
     def has(self, duty: Duty) -> bool:

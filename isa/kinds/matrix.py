@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hwconfigs.keys import words_of
-from ..costs import Count, Machine, bus_bound_cycles, ceil_div
+from ..costs import Count, Machine, bus_bound_cycles, ceil_div, multiplier_passes, round_up
 from ..table import Duty
 from .kind import MOVERS, Engine, Kind
 
@@ -46,6 +46,16 @@ def matrix_latency_cycles(machine: Machine) -> int:
     return swap_cycles(machine) + skew_cycles(machine) if machine.weight_buffers > 1 else 0
 
 
+def least_mac_cycles(machine: Machine, macs: int, k: int, n: int, passes: int) -> float:
+    """A piece takes the whole array, however little of it the product fills."""
+    cells = machine.arrays * machine.array_rows * machine.array_cols
+    if not k:  # depthwise: either unit may take it, and the vector unit needs one pass
+        return macs / max(cells, machine.vector_lanes)
+    depth = k if machine.dataflow == OS else round_up(k, machine.array_rows)
+    padded = macs / k / n * depth * round_up(n, machine.array_cols)
+    return float(min(padded * passes / cells, macs / machine.vector_lanes))
+
+
 MATRIX = Kind(
     name="matrix",
     engines=(
@@ -58,19 +68,14 @@ MATRIX = Kind(
         *("array_rows", "array_cols", "arrays", "vector_lanes", "lrm_size", "l2m_size"),
         *("weight_bus_bytes", "flow_bytes", "ext_rd_bw", "ext_wr_bw"),
     ),
+    lanes_key="vector_lanes",
+    least_mac_cycles=least_mac_cycles,
     shares_lrm=True,
 )
 
 
 def flow_cycles(machine: Machine, paid: Count) -> Count:
     return np.maximum(1, ceil_div(paid, machine.flow_bytes))
-
-
-def vector_cycles(machine: Machine, elements: Count, each: int, requantizes: bool) -> Count:
-    """`each` are the cycles that a lane takes for one element."""
-    if requantizes and machine.requant_lanes:
-        return ceil_div(elements, machine.requant_lanes)
-    return ceil_div(elements, machine.vector_lanes) * each
 
 
 def vector_mac_cycles(
@@ -112,8 +117,8 @@ def _piece_cycles(machine: Machine, streaming: Count) -> Count:
 
 
 def array_cycles(machine: Machine, product: Product) -> Count:
-    bits, arrays = machine.multiplier_bits, machine.arrays
-    passes = ceil_div(product.a_bits, bits) * ceil_div(product.b_bits, bits)
+    arrays = machine.arrays
+    passes = multiplier_passes(product.a_bits, product.b_bits, machine.multiplier_bits)
     pieces = product.groups * channel_pieces(machine, product)
     if machine.dataflow == OS:
         blocks = ceil_div(product.k, product.block) if product.block else 0

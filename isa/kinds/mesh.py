@@ -5,9 +5,14 @@ As in `isa.costs`, each cost works on integers, on arrays of candidates, and in 
 
 import numpy as np
 
-from ..costs import Count, Machine, ceil_div
+from ..costs import Count, Machine, ceil_div, multiplier_passes
 from ..table import Duty
 from .kind import MOVERS, Engine, Kind
+
+
+def least_mac_cycles(machine: Machine, macs: int, k: int, n: int, passes: int) -> float:
+    return macs * passes / (machine.array_rows * machine.array_cols * machine.macs_per_pe)
+
 
 MESH = Kind(
     name="mesh",
@@ -20,6 +25,8 @@ MESH = Kind(
         *("array_rows", "array_cols", "macs_per_pe", "alu_lanes", "lrm_size", "l2m_size"),
         *("weight_bus_bytes", "flow_bytes", "link_bytes", "ext_rd_bw", "ext_wr_bw"),
     ),
+    lanes_key="alu_lanes",
+    least_mac_cycles=least_mac_cycles,
 )
 
 
@@ -28,18 +35,10 @@ def flow_cycles(machine: Machine, paid: Count, bytes_per_pe: Count) -> Count:
     return np.maximum(1, np.maximum(edge, ceil_div(bytes_per_pe, machine.lrm_port_bytes)))
 
 
-def alu_pe_cycles(machine: Machine, elements: Count, each: int, requantizes: bool) -> Count:
-    """`each` are the cycles that the ALU takes for one element."""
-    if requantizes and machine.requant_lanes:
-        return ceil_div(elements, machine.requant_lanes)
-    return ceil_div(elements, machine.alu_lanes) * each
-
-
 def mac_pe_cycles(
     machine: Machine, k: Count, n: Count, a_bits: int, b_bits: int, block: int
 ) -> Count:
-    # A wider product takes one 8-bit MAC for each pair of bytes.
-    cycles = ceil_div(k * n * ceil_div(a_bits, 8) * ceil_div(b_bits, 8), machine.macs_per_pe)
+    cycles = ceil_div(k * n * multiplier_passes(a_bits, b_bits, 8), machine.macs_per_pe)
     if block:  # the ALU applies each block's multiplier
         return (
             cycles + ceil_div(n * ceil_div(k, block), machine.alu_lanes) * machine.multiply_cycles

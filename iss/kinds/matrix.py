@@ -89,5 +89,7 @@ def on_chip_cycles(
     else:
         operations = positions * elements * (ins.k if ins.family == Family.REDUCE else 1)
         each = count_alu_work(ins, machine, operations, events)
-        busy = matrix.vector_cycles(machine, operations, each, ins.duty == Duty.requantize)
+        busy = costs.lane_cycles(
+            machine, machine.vector_lanes, operations, each, ins.duty == Duty.requantize
+        )
     return costs.bus_bound_cycles(machine, busy, l2m_bytes)

@@ -67,5 +67,7 @@ def on_chip_cycles(
     else:
         operations = elements * (ins.k if ins.family == Family.REDUCE else 1)
         each = count_alu_work(ins, machine, pes * operations, events)
-        busy = mesh.alu_pe_cycles(machine, operations, each, ins.duty == Duty.requantize)
+        busy = costs.lane_cycles(
+            machine, machine.alu_lanes, operations, each, ins.duty == Duty.requantize
+        )
     return costs.bus_bound_cycles(machine, busy, l2m_bytes)

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ....isa.costs import Count, Machine, alu_cycles, bus_bound_cycles, ceil_div
+from ....isa.costs import Count, Machine, alu_cycles, bus_bound_cycles, ceil_div, lane_cycles
 from ....isa.kinds import kind_of, matrix
 from ....isa.table import ELEMENT_LANES, TABLE, Duty
 from ....isa.types import Array
@@ -160,7 +160,7 @@ def _step_cycles(tiling: Tiling, number: int, filled: Count, machine: Machine) -
         return bus_bound_cycles(machine, busy, bus)
     elements = results * (tiling.k if number <= nest.reduction else 1)
     each = alu_cycles(machine, *TABLE[step.op].work)
-    busy = matrix.vector_cycles(machine, elements, each, step.duty is Duty.requantize)
+    busy = lane_cycles(machine, machine.vector_lanes, elements, each, step.duty is Duty.requantize)
     return bus_bound_cycles(machine, busy, constant_bytes(tiling, step))
 
 

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from ....isa.costs import Count, Machine, alu_cycles, bus_bound_cycles, ceil_div
+from ....isa.costs import Count, Machine, alu_cycles, bus_bound_cycles, ceil_div, lane_cycles
 from ....isa.kinds import kind_of, mesh
 from ....isa.table import TABLE, Duty
 from ....isa.types import Array
@@ -153,7 +153,7 @@ def _array_step(tiling: Tiling, number: int, machine: Machine) -> Count:
         )
     elements = n * (k if number <= nest.reduction else 1)
     each = alu_cycles(machine, *TABLE[step.op].work)
-    busy = mesh.alu_pe_cycles(machine, elements, each, step.duty is Duty.requantize)
+    busy = lane_cycles(machine, machine.alu_lanes, elements, each, step.duty is Duty.requantize)
     return bus_bound_cycles(machine, busy, constant_bytes(tiling, step))
 
 

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from ....isa import costs
-from ....isa.costs import Machine, alu_cycles, bus_bound_cycles, ceil_div
+from ....isa.costs import Machine, alu_cycles, bus_bound_cycles, ceil_div, lane_cycles
 from ....isa.kinds import mesh
 from ....isa.table import TABLE, Duty
 from ...lower.nests import PerChannel
@@ -45,7 +45,7 @@ def _step_cycles(
     )
     elements = chunking.elements(stage, number) * (k if number == nest.reduction else 1)
     if step.duty is Duty.load:
-        busy, bus = mesh.alu_pe_cycles(machine, elements, 1, False), 0
+        busy, bus = lane_cycles(machine, machine.alu_lanes, elements, 1, False), 0
         if not chunking.is_spread(stage, number):
             return 0
     elif step.duty is Duty.multiply:
@@ -57,7 +57,7 @@ def _step_cycles(
             bus = groups * k * n * max(b.bytes, machine.l2m_word_bytes)
     else:
         each = alu_cycles(machine, *TABLE[step.op].work)
-        busy = mesh.alu_pe_cycles(machine, elements, each, step.duty is Duty.requantize)
+        busy = lane_cycles(machine, machine.alu_lanes, elements, each, step.duty is Duty.requantize)
         vectors = sum(
             source.type.bytes for source in step.sources if isinstance(source, PerChannel)
         )

@@ -39,12 +39,8 @@ def _flat(stages: Stages, pes: int, lanes: dict[int, int]) -> dict[int, int]:
 
 
 def _rectangles(stages: Stages, groups: int, machine: Machine) -> Iterator[dict[int, int]]:
-    """Links join neighbours, so each group is a rectangle of the array."""
-    sides, axes, best = (
-        (machine.array_rows, machine.array_cols),
-        range(len(stages.cells))[-2:],
-        None,
-    )
+    """Links join neighbours, so each group is a rectangle of the array. These are the tiles that fit one."""
+    sides, axes = (machine.array_rows, machine.array_cols), range(len(stages.cells))[-2:]
     for down in range(1, min(groups, sides[0]) + 1):
         rooms = (sides[0] // down, sides[1] // ceil_div(groups, down))[2 - len(axes) :]
         tiles = {}
@@ -52,11 +48,7 @@ def _rectangles(stages: Stages, groups: int, machine: Machine) -> Iterator[dict[
             size, own = stages.cells[axis], room - sum(stages.halo[axis])
             tiles[axis] = size if size <= room else balanced(size, own) if own > 0 else 0
         if all(tiles.values()):
-            count = prod(ceil_div(stages.cells[axis], tile) for axis, tile in tiles.items())
-            best = min(
-                best or (count, down, tiles), (count, down, tiles), key=lambda entry: entry[:2]
-            )
-    yield from best[2:] if best else ()
+            yield tiles
 
 
 def _shapes(stages: Stages, machine: Machine) -> Iterator[tuple[int, Shape]]:
@@ -68,9 +60,9 @@ def _shapes(stages: Stages, machine: Machine) -> Iterator[tuple[int, Shape]]:
     near = (max(n for n in counts if n <= filling * factor) for factor in (1, 2, 4, 8))
     for groups in dict.fromkeys((1, *near)):
         if stages.has_windows:
-            yield from (
-                (groups, _shape(stages, lanes, t)) for t in _rectangles(stages, groups, machine)
-            )
+            shapes = (_shape(stages, lanes, t) for t in _rectangles(stages, groups, machine))
+            if fewest := min(shapes, key=lambda s: prod(map(ceil_div, cells, s[0])), default=None):
+                yield groups, fewest
         else:
             yield groups, _shape(stages, lanes, _flat(stages, pes // groups, lanes))
     if stages.outer and not any(stage.nest.per_channel for stage in stages.stages):

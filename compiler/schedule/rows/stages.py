@@ -90,10 +90,6 @@ class _Place(NamedTuple):
     halo: tuple[tuple[int, int], ...]
 
 
-def _spread_dims(nest: Nest) -> list[int]:
-    return [*nest.with_role(Role.OUTER), *nest.positions]
-
-
 @lru_cache(maxsize=16384)
 def line_dim(nest: Nest, step: int) -> int | None:
     """The dim along which a step's elements lie in one position. A window's taps do not count."""
@@ -160,7 +156,7 @@ def _place_of(producer: Nest, later: Mapping[Nest, _Place], rank: int) -> _Place
     axis_of = {
         own.steps[0][0]: index.steps[0][0] for own, index in pairs if own.steps and index.steps
     }
-    axis_of = {dim: axis_of.get(dim, LINE) for dim in _spread_dims(producer)}
+    axis_of = {dim: axis_of.get(dim, LINE) for dim in producer.spread}
     if sorted(axis_of.values()) != list(range(rank)) or prod(wanted.patch) > _LARGEST_PATCH:
         raise _Unfit
     return _Place(axis_of, wanted.patch, _widest([_needed(*read) for read in reads]))
@@ -246,7 +242,7 @@ def _stages(places: Mapping[Nest, _Place], cells: tuple[int, ...]) -> Stages:
 
 @lru_cache(maxsize=4096)
 def _places(nests: tuple[Nest, ...]) -> dict[Nest, _Place]:
-    first, dims = nests[0], _spread_dims(nests[-1])
+    first, dims = nests[0], nests[-1].spread
     rank, later = len(dims), _places(nests[1:]) if nests[1:] else {}
     if later:
         place = _place_of(first, later, rank)
@@ -261,6 +257,6 @@ def stages_of(nests: tuple[Nest, ...]) -> Stages | None:
     """None if these cannot be fused, and then no more before them can be either."""
     last = nests[-1]
     try:
-        return _stages(_places(nests), tuple(last.dims[dim].size for dim in _spread_dims(last)))
+        return _stages(_places(nests), tuple(last.dims[dim].size for dim in last.spread))
     except _Unfit:
         return None
