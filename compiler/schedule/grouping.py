@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
+from ...isa.costs import Machine
 from ..lower.nests import Nest
 from .attention import attention_ending, with_masks_first
 from .cascades import Cascade, blocks_cost, fused_cost
@@ -15,6 +16,7 @@ from .rows.stages import stages_of
 from .search import Search
 
 _LONGEST_FUSED = 8  # attention, with its mask and the merging of its heads
+_PATCH_SIDES = (1, 2, 4)
 _HOPELESS = 1.2  # of the nests' cost alone: more stages do not rescue fused ones that cost this
 _CANNOT_RUN = 1e18  # finite, so that a cascade that does run compares as less
 
@@ -27,13 +29,28 @@ class _Prefix(NamedTuple):
     trials: Sequence[Trial] = ()  # for a run, whose blocks are not settled yet
 
 
-def _fused(outlook: Outlook, end: int) -> Iterator[tuple[Cascade, float]]:
+def _sides(last: Nest, machine: Machine) -> set[int]:
+    """Of the last nest's patch: one position, or so many that its whole map lies on the array with no halo."""
+    if len(last.positions) < 2:
+        return {1}
+    rows, columns = (last.dims[dim].size for dim in last.positions[-2:])
+    fitting = (
+        n
+        for n in _PATCH_SIDES
+        if rows <= n * machine.array_rows and columns <= n * machine.array_cols
+    )
+    return {1, next(fitting, 1)}
+
+
+def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, float]]:
     """Ever longer runs up to nest `end - 1` that are fused through LRM, with their costs."""
     search = outlook.search
-    for first in range(end - 2, max(0, end - _LONGEST_FUSED) - 1, -1):
+    for first in range(end - 1 - (side == 1), max(0, end - _LONGEST_FUSED) - 1, -1):
         nests = tuple(outlook.nests[first:end])
-        if not search.pins.keys().isdisjoint(nests) or not (stages := stages_of(nests)):
+        if not search.pins.keys().isdisjoint(nests) or not (stages := stages_of(nests, side)):
             return
+        if side > 1 and not stages.has_windows:
+            continue
         outputs = (nest.output.view.buffer for nest in nests)
         inner = {buffer for buffer in outputs if outlook.is_inner(buffer, first, end)}
         if not (fused := fastest(stages, stored_stages(stages, inner), search.machine)):
@@ -80,7 +97,11 @@ def form_cascades(
         """Each with its own cost only."""
         yield _Prefix(min(outlook.alone[nests[end - 1]], _CANNOT_RUN), Cascade((nests[end - 1],)))
         if in_lrm:
-            yield from (_Prefix(cost, cascade) for cascade, cost in _fused(outlook, end))
+            yield from (
+                _Prefix(cost, cascade)
+                for side in _sides(nests[end - 1], search.machine)
+                for cascade, cost in _fused(outlook, end, side)
+            )
         if in_blocks:
             yield from (_Prefix(cost, each) for each, cost in attention[end])
             for run in () if nests[end - 1] in attending else blocks.runs_ending(end):

@@ -241,22 +241,27 @@ def _stages(places: Mapping[Nest, _Place], cells: tuple[int, ...]) -> Stages:
 
 
 @lru_cache(maxsize=4096)
-def _places(nests: tuple[Nest, ...]) -> dict[Nest, _Place]:
+def _places(nests: tuple[Nest, ...], side: int) -> dict[Nest, _Place]:
     first, dims = nests[0], nests[-1].spread
-    rank, later = len(dims), _places(nests[1:]) if nests[1:] else {}
+    rank, later = len(dims), _places(nests[1:], side) if nests[1:] else {}
     if later:
         place = _place_of(first, later, rank)
     else:
-        place = _Place({dim: n for n, dim in enumerate(dims)}, (1,) * rank, ((0, 0),) * rank)
+        patch = (*[1] * (rank - 2), side, side)[:rank]
+        if any(first.dims[dim].size % size for dim, size in zip(dims, patch, strict=True)):
+            raise _Unfit
+        place = _Place({dim: n for n, dim in enumerate(dims)}, patch, ((0, 0),) * rank)
     _check(first, place, rank)
     return {first: place, **later}
 
 
 @lru_cache(maxsize=4096)
-def stages_of(nests: tuple[Nest, ...]) -> Stages | None:
+def stages_of(nests: tuple[Nest, ...], side: int = 1) -> Stages | None:
     """None if these cannot be fused, and then no more before them can be either."""
     last = nests[-1]
     try:
-        return _stages(_places(nests), tuple(last.dims[dim].size for dim in last.spread))
+        places = _places(nests, side)
+        sizes = (last.dims[dim].size for dim in last.spread)
+        return _stages(places, tuple(map(ceil_div, sizes, places[last].patch)))
     except _Unfit:
         return None
