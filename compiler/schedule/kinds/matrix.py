@@ -94,7 +94,8 @@ def describe(tiling: Tiling) -> str:
 
 def effort(tiling: Tiling) -> Count:
     if not tiling.nest.is_product:
-        return 1 + 1 / tiling.n
+        # A window in several k tiles reads and writes its sums for each, and each tile reads the weights.
+        return 1 + 1 / tiling.n + 1 / tiling.positions + (1 - 1 / tiling.k_tiles)
     # In bytes for each product: an input is read once for n channels, a weight once for the tile's
     # positions, and the sums are read and written for each k tile.
     return 1 + 2 / tiling.n + 2 / tiling.positions + 8 / tiling.k
