@@ -30,6 +30,7 @@ class Grid(NamedTuple):
     shape: tuple[Int, ...]
     active: tuple[Int, ...]
     pitch: Int = 0
+    base: Int = 0
 
 
 class Element(NamedTuple):

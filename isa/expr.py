@@ -1,6 +1,6 @@
 """Integer operands: sums of loop counters, with floor division, remainder, min and max."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 
@@ -121,6 +121,28 @@ def variables(value: Int) -> Iterator[str]:
         else:
             yield from variables(term.left)
             yield from variables(term.right)
+
+
+def _call_bounds(call: Call, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+    (low, high), (other_low, other_high) = bounds(call.left, ranges), bounds(call.right, ranges)
+    if call.op in ("min", "max"):
+        pick = min if call.op == "min" else max
+        return pick(low, other_low), pick(high, other_high)
+    if call.op == "/":
+        return low // other_low, high // other_low
+    wraps = low // other_low != high // other_low
+    return (0, other_low - 1) if wraps else (low % other_low, high % other_low)
+
+
+def bounds(value: Int, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+    """Limits to a value, from the least and the greatest of each variable. They are exact where those are equal."""
+    if isinstance(value, int):
+        return value, value
+    low = high = value.constant
+    for term, factor in value.terms.items():
+        ends = ranges[term] if isinstance(term, str) else _call_bounds(term, ranges)
+        low, high = low + factor * ends[factor < 0], high + factor * ends[factor > 0]
+    return low, high
 
 
 def magnitude(value: Int, largest: dict[str, int]) -> int:

@@ -177,10 +177,11 @@ _SPECS = (
             Operand("shape", Form.INTS, lengths=(4, 4)),
             Operand("active", Form.INTS, None, lengths=(4, 4)),
             _int("pitch", 0),
+            _int("base", 0),
         ),
         "Lays the positions out as [groups, z, y, x]. Only the corner `active` takes part. On the "
         "mesh each is a PE. On the matrix machine each is a row of the one LRM, `pitch` bytes "
-        "after the last; by default they share it equally.",
+        "after the last; by default they share it equally. The first starts at `base`.",
         named=True,
     ),
     Spec("loop", None, (_int("count"),), "Repeats up to `end`, counting from 0.", named=True),

@@ -176,7 +176,10 @@ class _Binder:
                 self.region = name
             case ".grid":
                 self.scopes[-1][name] = Grid(
-                    operands["shape"], operands["active"] or operands["shape"], operands["pitch"]
+                    operands["shape"],
+                    operands["active"] or operands["shape"],
+                    operands["pitch"],
+                    operands["base"],
                 )
             case ".view":
                 self.scopes[-1][name] = _view(operands)

@@ -103,13 +103,16 @@ class _Decoder:
         self.put("work", *spec.work)
         for key, value in operands.items():
             if isinstance(value, Vector):
-                self.put(key, LRM if value.place == "lrm" else BUS, value.type, value.address)
+                if value.place == "lrm":
+                    self.put(key, LRM, value.type, value.address + operands["on"].base)
+                else:
+                    self.put(key, BUS, value.type, value.address)
             elif isinstance(value, Grid):
                 prefix = "from_" if key == "from" else ""
                 self.put(f"{prefix}grid", *value.shape)
                 self.put(f"{prefix}active", *value.active)
                 if key == "on":
-                    self.put("pitch", value.pitch)
+                    self.put("pitch", value.pitch, value.base)
             elif isinstance(value, Element) and key == "b":
                 groups = (operands["on"].active[0], 1, 1, 1)
                 self.element(value, groups, (operands["k"], operands["n"]))

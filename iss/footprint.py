@@ -253,7 +253,7 @@ def check(ins: Record, machine: Machine, reach: Array) -> Fault:
             _touch(reach, Space.l2m.value, vector.address, end)
         elif vector.place == LRM:
             _touch(reach, LRM_SPACE, vector.address, _last_row(ins) * max(pitch, 0) + end)
-            if 0 <= pitch < end:
+            if pitch >= 0 and not ins.row_base <= vector.address <= end <= ins.row_base + pitch:
                 return Fault.ROW
             overlaps = vector.address < dst_end and ins.dst.address < end
             in_place = ins.family == Family.ALU and vector.address == ins.dst.address

@@ -150,9 +150,13 @@ def statistics_of(simulator: Simulator) -> Statistics:
     events = np.zeros(regions.count, EVENTS)
     for name in EVENTS.names or ():
         np.add.at(events[name], regions.at_pc, trace.events[name])
-    starts, lrm = np.full(regions.count, regions.cycles), np.zeros(regions.count, np.int64)
+    starts = np.full(regions.count, regions.cycles)
     np.minimum.at(starts, regions.owner, regions.cuts[:-1])
-    np.maximum.at(lrm, regions.at_pc, trace.reach[:, LRM_SPACE, 1])
+    # The bytes of LRM in use, with the regions' memories laid end to end.
+    low, high = (trace.reach[:, LRM_SPACE] + simulator.hw.lrm_size * regions.at_pc[:, None]).T
+    lrm = covered(
+        low[low < high], high[low < high], simulator.hw.lrm_size * np.arange(regions.count + 1)
+    )
     breakdown = regions.breakdown()
     return Statistics(
         cycles=regions.cycles,

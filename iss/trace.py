@@ -60,6 +60,7 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
         np.zeros((len(controls), LRM_SPACE + 1, 2), np.int64),
         np.zeros(2, np.int64),
     )
+    trace.reach[:, :, 0] = np.iinfo(np.int32).max
     signalled = controls["signal"].astype(np.int32)[sequence]
     by_semaphore = np.argsort(signalled, kind="stable")
     first = np.searchsorted(signalled[by_semaphore], np.arange(len(decoded.semaphores) + 1))

@@ -1,7 +1,6 @@
 """The operands of a nest's instructions for the current tile: its tensors, its slots of LRM, and its constants."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 from ...isa.expr import Int, variable
@@ -11,6 +10,7 @@ from ..lower.nests import PerChannel, Result, Source
 from .cursor import Cursor
 from .descriptors import Descriptors
 from .feeds import Feed
+from .lrm_map import LrmMap
 from .staging import StagedBox, coordinate, load_options
 from .writer import Loop, turn_of
 
@@ -23,19 +23,14 @@ def vector(place: str, element: Type, address: Int) -> Indexed:
 
 class Operands:
     def __init__(
-        self, name: str, views: Descriptors, cursor: Cursor, feeds: Sequence[Feed]
+        self, name: str, views: Descriptors, cursor: Cursor, feeds: Sequence[Feed], lrm_map: LrmMap
     ) -> None:
         self.name, self.views, self.cursor = name, views, cursor
         self.tiling, self.nest, self.lrm = cursor.tiling, cursor.tiling.nest, cursor.tiling.lrm
         self.feeds = {feed.stream.kind: feed for feed in feeds}
         self.boxes: dict[int, StagedBox] = {}  # by step, for tensors in external memory
         self.results: dict[int, Indexed] = {}
-        slots, self.copies = self.lrm.slots, self.tiling.slot_copies
-        sizes = [size * n for size, n in zip(self.tiling.slot_bytes, self.copies, strict=True)]
-        # Wide slots first, which keeps the accumulators aligned.
-        order = sorted(range(len(slots)), key=lambda slot: -slots[slot].element_bytes)
-        *addresses, self.first_free_lrm = accumulate((sizes[slot] for slot in order), initial=0)
-        self.slot_address = dict(zip(order, addresses, strict=True))
+        self.lrm_map = lrm_map
 
     def element(
         self, step: int, lanes: Mapping[int, Int], axes: Mapping[int, Int] | None = None
@@ -51,8 +46,8 @@ class Operands:
     def result(self, step: int, loops: tuple[Loop, ...]) -> Indexed:
         """The step's slot. Its copies take turns with each turn of `loops`."""
         slot = self.lrm.slot_of[step]
-        copy = turn_of(loops) % self.copies[slot]
-        address = self.slot_address[slot] + copy * self.tiling.slot_bytes[slot]
+        copy = turn_of(loops) % self.tiling.slot_copies[slot]
+        address = self.lrm_map.slots[slot].start + copy * self.tiling.slot_bytes[slot]
         self.results[step] = vector("lrm", self.nest.steps[step].type, address)
         return self.results[step]
 

@@ -19,8 +19,10 @@ from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
 from .kinds import MAPPINGS
 from .layout import Layout
+from .lrm_map import in_each_pe, in_shared_rows
 from .nest import NestEmitter
 from .operands import Operands
+from .overlap import overlap
 from .rows import RowsEmitter
 from .waits import Ends
 from .writer import Op, Writer
@@ -33,6 +35,9 @@ class _Emitter:
         self.views = Descriptors(self.writer, self.layout, plan.resident)
         self.names = {nest: f"n{number}" for number, nest in enumerate(plan.lowered.nests)}
         self.feeds: dict[Nest, list[Feed]] = defaultdict(list)
+        # Two of the largest nests fit below it side by side, and the host need not hold more.
+        self.lrm_top = min(hw.lrm_size, 2 * max(map(plan.lrm_bytes, plan.cascades), default=0))
+        self.emitted: list[Ends] = []
         # For each cascade so far: its last store, and the last write up to it.
         self.finished: list[tuple[Op, Op | None]] = []
         self.written_by: dict[Buffer, Op] = {}
@@ -100,13 +105,18 @@ class _Emitter:
         self.enter_again(nest)
         self.writer.line(comment=self.plan.describe(placed, member.tiling))
         cursor = Cursor(member.tiling, self.starts(placed, nest, block))
-        operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest])
-        return NestEmitter(operands, member, placed.address).emit(self.mapping).ends()
+        if self.kind.shares_lrm:
+            at_top = bool(self.emitted) and not self.emitted[-1].tenants[0].place.start
+            lrm_map = in_shared_rows(member.tiling, self.lrm_top, at_top)
+        else:
+            lrm_map = in_each_pe(member.tiling, self.lrm_top)
+        operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest], lrm_map)
+        return NestEmitter(operands, member, placed.address).emit(self.mapping).ends(operands)
 
     def cascade(self, placed: Placed) -> None:
         if placed.cascade.fused:
             emitter = RowsEmitter(placed, self.views, self.names, self.feeds, self.kind)
-            self.order(placed, [emitter.emit(self.enter_again)])
+            self.order(placed, [emitter.emit(self.enter_again, self.lrm_top)])
             return
         with ExitStack() as loops:
             counts = enumerate(placed.cascade.counts)
@@ -117,9 +127,12 @@ class _Emitter:
 
     def order(self, placed: Placed, nests: list[Ends]) -> None:
         """Adds the waits between a cascade's nests, and those for earlier cascades."""
-        previous, last_write = self.finished[-1] if self.finished else (None, None)
-        shared = self.plan.sharers > 1
-        # Nests take turns on the array: each starts when the one before has stored its last tile.
+        last_write, shared = self.finished[-1][1] if self.finished else None, self.plan.sharers > 1
+        # The first nest overlaps the one before, and no other. Within a block, nests take turns.
+        previous = self.emitted[-2].store if self.emitted[1:] else None
+        if self.emitted:
+            overlap(self.emitted[-1], nests[0], self.kind, self.writer.declared)
+        self.emitted += nests
         for opener in nests[0].openers if placed.cascade.in_blocks else ():
             opener.after(nests[-1].store, 1)
         # The last cascade's write may still be reading L2M that this one stores to.

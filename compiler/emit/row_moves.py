@@ -9,13 +9,13 @@ from ...isa.expr import Int, greatest, least, variable
 from ...isa.syntax import Indexed
 from ...isa.table import ELEMENT_LANES, PE_LANES
 from ..lower.nests import Nest
-from ..lower.views import View, dense_strides
+from ..lower.views import Buffer, View, dense_strides
 from ..schedule.placement import Placed
 from ..schedule.rows.moves import DEPTH, Move, box, moves_of
 from ..schedule.rows.stages import LINE, Pattern, Row
 from .descriptors import Descriptors
 from .operands import GROUP, vector
-from .waits import Ends, Transfer
+from .waits import Ends, Tenant, Transfer
 from .writer import Op, trips_of, turn_of
 
 
@@ -29,7 +29,12 @@ class RowMover:
     """Made inside the loops over tiles."""
 
     def __init__(
-        self, placed: Placed, views: Descriptors, names: Mapping[Nest, str], tile: Sequence[Int]
+        self,
+        placed: Placed,
+        views: Descriptors,
+        names: Mapping[Nest, str],
+        tile: Sequence[Int],
+        lrm_top: int,
     ) -> None:
         assert placed.cascade.fused
         self.placed, self.views, self.writer, self.fused = (
@@ -66,7 +71,9 @@ class RowMover:
         )
         self.computing: list[Op] = []
         self.loads: dict[Row, Op] = {}
-        self.stores: list[Op] = []
+        self.stores: list[tuple[Move, Op, Op]] = []  # each with the row's producer, and its store
+        self.readers: list[tuple[Op, Buffer]] = []
+        self.lift = lrm_top - self.chunking.lrm_bytes  # of the rows that are stored
         self.last_reader: dict[Row, Op] = {}
         self.transfers: list[Transfer] = []
         self.seconds: dict[int, tuple[Move, Op | None]] = {}
@@ -75,13 +82,19 @@ class RowMover:
         self.computing.append(self.writer.op(mnemonic, semaphore, **operands, on=self.grid))
         return self.computing[-1]
 
+    def place(self, row: Row) -> range:
+        """As a nest's slots are placed: see `lrm_map.in_each_pe`."""
+        chunking = self.chunking
+        first = chunking.addresses[row] + self.lift * (row in chunking.stored_rows)
+        return range(first, first + chunking.row_bytes(row) * chunking.row_copies(row))
+
     def in_row(self, row: Row, chunk: Int, place: Int) -> Indexed:
         chunking = self.chunking
         copy = self.turn % chunking.row_copies(row) * chunking.row_bytes(row)
         within = (
             chunk * chunking.chunk_bytes(row) + place * chunking.chunks(row).size * row.type.bytes
         )
-        return vector("lrm", row.type, chunking.addresses[row] + copy + within)
+        return vector("lrm", row.type, self.place(row).start + copy + within)
 
     def _after_tile(self, op: Op, other: Op, tiles_back: int) -> None:
         """Waits until `other` has done all of an earlier tile, or with 0, of this one."""
@@ -153,10 +166,12 @@ class RowMover:
         self.transfers.append(Transfer(read, (view.buffer,), False))
         return read
 
-    def _staged_for(self, read: Op | None, reader: Op) -> None:
+    def _take_from_l2m(self, move: Move, read: Op | None, reader: Op) -> None:
         if read:
             self._after_tile(reader, read, 0)
             self._after_tile(read, reader, self.fused.staging_copies)
+        else:
+            self.readers.append((reader, move.pattern.view.buffer))
 
     def bring(self, number: int) -> None:
         """Loads the rows that a stage is the first to read."""
@@ -172,7 +187,7 @@ class RowMover:
                 self.loads[row] = self.writer.op(
                     "load", semaphore, dst=target, src=source, each=each, on=self.grid
                 )
-            self._staged_for(read, self.loads[row])
+            self._take_from_l2m(move, read, self.loads[row])
 
     def second(self, number: int, chunk: Int) -> Indexed:
         """A product's second operand, for one chunk of its channels."""
@@ -185,7 +200,7 @@ class RowMover:
         )
 
     def reads_second(self, op: Op, number: int) -> None:
-        self._staged_for(self.seconds[number][1], op)
+        self._take_from_l2m(*self.seconds[number], op)
 
     def _own_part(self, pattern: Pattern) -> View:
         """The tile's own cells of an output. What the halo computes falls outside it, and is dropped."""
@@ -242,7 +257,7 @@ class RowMover:
             + ((chunk + 1) * (runs // count) if prod(pattern.patch) == 1 else runs),
         )
         self._after_tile(producer, store, self.chunking.copies)
-        self.stores.append(store)
+        self.stores.append((move, producer, store))
         if address is not None:
             target_view = self.views.home(f"{name}.ext", part, written=True)
             write = self.writer.op(
@@ -264,9 +279,30 @@ class RowMover:
 
     def ends(self) -> Ends:
         """After the loops. What follows waits for the last store, so that comes after any last probe."""
-        last = self.stores[-1]
+        last = self.stores[-1][2]
         if self.computing[-1].statement.mnemonic == "probe":
             last = self.writer.op("sync.store", f"{self.names[-1]}.done")
             last.after(self.computing[-1])
         openers = [*list(self.loads.values())[:1], self.computing[0]]
-        return Ends(openers, self.stores[0], last, self.transfers)
+        stores = [(store, move.pattern.view.buffer) for move, _, store in self.stores]
+        return Ends(
+            openers, stores[0][0], last, self.transfers, self._tenants(), self.readers, stores
+        )
+
+    def _tenants(self) -> list[Tenant]:
+        """The stages compute in order, so all that only they use is one tenant."""
+        first, last = self.computing[0], self.computing[-1]
+        loaded = [
+            Tenant(self.place(row), [load, self.last_reader[row]])
+            for row, load in self.loads.items()
+        ]
+        stored = [
+            Tenant(self.place(m.row), [producer, last, store])
+            for m, producer, store in self.stores
+            if m.row
+        ]
+        between = range(
+            max((each.place.stop for each in loaded), default=0),
+            min(each.place.start for each in stored) - self.lift,
+        )
+        return [*loaded, Tenant(between, [first, last]), *stored]

@@ -18,6 +18,13 @@ class Transfer(NamedTuple):
     writes: bool
 
 
+class Tenant(NamedTuple):
+    """Some bytes of LRM, and the instructions that use them. The first of those fills them."""
+
+    place: range
+    users: list[Op]
+
+
 class Ends(NamedTuple):
     """The instructions by which a nest, or fused ones, are ordered with others."""
 
@@ -25,6 +32,9 @@ class Ends(NamedTuple):
     first_store: Op
     store: Op  # the last
     transfers: list[Transfer]
+    tenants: list[Tenant]
+    readers: list[tuple[Op, Buffer]]  # of the tensors that stay in L2M
+    stores: list[tuple[Op, Buffer]]  # and their writers
 
 
 @dataclass
@@ -52,13 +62,37 @@ class Emitted:
             if not any(isinstance(source, Result) and source.step in self.ops for source in sources)
         ]
 
-    def ends(self) -> Ends:
+    def _tenants(self, operands: Operands) -> list[Tenant]:
+        lrm, slot_of = operands.lrm_map, operands.lrm.slot_of
+        if lrm.rows:
+            return [Tenant(lrm.rows, [opener, self.store]) for opener in self.openers]
+        users: dict[int, list[Op]] = {}
+        for number, step in enumerate(self.nest.steps):
+            sources = (source.step for source in step.sources if isinstance(source, Result))
+            for slot in (slot_of[n] for n in (*sources, number) if n in slot_of):
+                users.setdefault(slot, []).append(self.relays.get(number) or self.ops[number])
+        patches = (Tenant(lrm.patches, [self.ops[n], relay]) for n, relay in self.relays.items())
+        return [*patches, *(Tenant(lrm.slots[slot], ops) for slot, ops in users.items())]
+
+    def reader(self, step: int) -> Op:
+        return (
+            self.ops.get(step) or self.ops[self.nest.reduction]
+        )  # the matrix unit loads by itself
+
+    def ends(self, operands: Operands) -> Ends:
         transfers = []
         for step, op in self.transfers.items():
             access = self.nest.accesses[step]
             buffers = tuple(view.buffer for view in (access.view, access.rows) if view)
             transfers.append(Transfer(op, buffers, step == self.nest.store))
-        return Ends(self.openers, self.store, self.store, transfers)
+        kept = {
+            step: (self.reader(step), access.view.buffer)
+            for step, access in self.nest.accesses.items()
+            if step not in self.transfers
+        }
+        stores = [kept.pop(self.nest.store)] if self.nest.store in kept else []
+        tenants, readers = self._tenants(operands), list(kept.values())
+        return Ends(self.openers, self.store, self.store, transfers, tenants, readers, stores)
 
 
 def _pipe(producer: Op, first: Op, final: Op, copies: int) -> None:
@@ -96,8 +130,7 @@ def add_waits(emitted: Emitted, operands: Operands) -> None:
         if number == nest.store:
             _pipe(ops[number], transfer, transfer, copies)
         else:
-            reader = ops.get(number) or ops[nest.reduction]  # the matrix unit loads by itself
-            _pipe(transfer, reader, reader, copies)
+            _pipe(transfer, emitted.reader(number), emitted.reader(number), copies)
     for stream, feed in operands.feeds.items():
         by_engine: dict[int, list[Op]] = {}
         for number in constant_users(nest)[stream]:

@@ -38,6 +38,7 @@ class Op:
     statement: Statement
     loops: tuple[Loop, ...]
     semaphore: str
+    line: int  # its place among the statements
 
     @property
     def duty(self) -> Duty:
@@ -73,6 +74,7 @@ class Writer:
         self.statements: list[Statement] = []
         self.loops: tuple[Loop, ...] = ()
         self.region = ""
+        self.declared: dict[str, Statement] = {}
 
     def line(
         self, mnemonic: str = "", name: str = "", comment: str = "", **operands: Any
@@ -81,11 +83,11 @@ class Writer:
         return self.statements[-1]
 
     def declare(self, mnemonic: str, name: str, comment: str = "", **operands: Any) -> Int:
-        self.line(mnemonic, name, comment, **operands)
+        self.declared[name] = self.line(mnemonic, name, comment, **operands)
         return variable(name)
 
     def op(self, mnemonic: str, semaphore: str, **operands: Any) -> Op:
-        return Op(self.line(mnemonic, **operands), self.loops, semaphore)
+        return Op(self.line(mnemonic, **operands), self.loops, semaphore, len(self.statements))
 
     def enter_region(self, label: str, comment: str) -> None:
         if label != self.region:

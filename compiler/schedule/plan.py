@@ -63,6 +63,11 @@ class Plan:
         streams = bool(tiling.streamed and tiling.nest.weights)
         return TILERS[self.kind].describe(tiling) + ", weights streamed" * streams
 
+    def lrm_bytes(self, placed: Placed) -> int:
+        if fused := placed.cascade.fused:
+            return fused.layout.chunking.lrm_bytes
+        return int(max(TILERS[self.kind].lrm_needed(member.tiling) for member in placed.members))
+
     def __str__(self) -> str:
         lines = [f"tensor {b.name}: {format_size(b.size)} at {a}" for b, a in self.resident.items()]
         for number, placed in enumerate(self.cascades):

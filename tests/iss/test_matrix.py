@@ -107,6 +107,11 @@ def test_a_product_reads_its_window_with_the_fill():
     ("text", "message"),
     [
         (".grid g shape=[1,1,1,4] pitch=8\nadd dst=lrm.i32[4] a=1 b=1 n=2 on=g", "past its row"),
+        (".grid g shape=[1,1,1,4] pitch=8 base=8\nadd dst=lrm.u8[-1] a=1 b=1 n=1 on=g", "its row"),
+        (
+            ".grid g shape=[1,1,1,2] pitch=8 base=65528\nadd dst=lrm.u8[0] a=1 b=1 n=1 on=g",
+            "65,536",
+        ),
         (".grid g shape=[1,1,1,1024]\nadd dst=lrm.i32[0] a=1 b=1 n=17 on=g", "past its row"),
         (".grid g shape=[1,1,1,9] pitch=8192\nadd dst=lrm.u8[0] a=1 b=1 n=1 on=g", "65,536 of LRM"),
         (matmul(4, 8, 4).replace("k=8", "k=9"), "`each`"),

@@ -11,7 +11,8 @@ from .grid import GridMapping
 class MatrixMapping(GridMapping):
     def __init__(self, operands: Operands) -> None:
         super().__init__(operands)
-        self.grid = self.declare("rows", self.active, pitch=self.tiling.lrm_bytes)
+        base = {"base": first} if (first := operands.lrm_map.rows.start) else {}
+        self.grid = self.declare("rows", self.active, pitch=self.tiling.lrm_bytes, **base)
 
     def load(self, step: int) -> list[Op]:
         return [] if self.tiling.on_matrix_unit and step == 0 else super().load(step)

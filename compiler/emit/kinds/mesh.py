@@ -69,7 +69,7 @@ class MeshMapping(GridMapping):
         if step or not self.links:
             return super().load(step)
         (source, each), turn = self._patch(), turn_of(self.writer.loops)
-        address = self.operands.first_free_lrm + turn % DOUBLE * self.tiling.patch_bytes
+        address = self.operands.lrm_map.patches.start + turn % DOUBLE * self.tiling.patch_bytes
         patch, semaphore = vector("lrm", self.nest.steps[0].type, address), f"{self.name}.load0"
         load = self.writer.op("load", semaphore, dst=patch, src=source, each=each, on=self.holding)
         return [load, self._shift(patch)]

@@ -93,16 +93,12 @@ class Chunking:
         return self.chunks(row).number * self.chunk_bytes(row)
 
     def row_copies(self, row: Row) -> int:
-        return self.copies if row in self._moved else 1
+        return self.copies if row.producer < 0 or row in self.stored_rows else 1
 
     @cached_property
-    def _moved(self) -> set[Row]:
-        stored = (
-            s.result
-            for s, is_stored in zip(self.stages.stages, self.stored, strict=True)
-            if is_stored
-        )
-        return {*stored, *(row for row in self.stages.rows if row.producer < 0)}
+    def stored_rows(self) -> list[Row]:
+        stages = zip(self.stages.stages, self.stored, strict=True)
+        return list(dict.fromkeys(stage.result for stage, is_stored in stages if is_stored))
 
     def channels(self, stage: Stage) -> Chunks:
         return self.chunks_of_line(stage.nest.dims[stage.nest.channel].size, True)
@@ -155,12 +151,14 @@ class Chunking:
 
     @cached_property
     def _allocated(self) -> tuple[dict[Row | Stage, int], int]:
-        """What another engine fills or drains is never shared."""
+        """What another engine fills or drains is never shared. Loaded rows lie first, and stored ones last."""
         found: dict[Row | Stage, int] = {}
         last, taken = len(self.stages.stages), list[tuple[int, int, range]]()
         wanted: list[tuple[Row | Stage, int, range]] = []
-        for row in self.stages.rows:
-            life = range(last) if row in self._moved else range(row.producer, max(row.readers) + 1)
+        for row in (row for row in self.stages.rows if row not in self.stored_rows):
+            life = (
+                range(-1, last) if row.producer < 0 else range(row.producer, max(row.readers) + 1)
+            )
             wanted.append((row, self.row_bytes(row) * self.row_copies(row), life))
         for number, stage in enumerate(self.stages.stages):
             size = (
@@ -178,7 +176,10 @@ class Chunking:
             size = round_up(size, Type.i32.bytes)
             found[item] = next(first for first, end in gaps(busy, 1 << 40) if end - first >= size)
             taken.append((found[item], found[item] + size, life))
-        return found, max(end for _, end, _ in taken)
+        top = max(end for _, end, _ in taken)
+        for row in self.stored_rows:
+            found[row], top = top, top + round_up(self.row_bytes(row) * self.copies, Type.i32.bytes)
+        return found, top
 
     @property
     def addresses(self) -> Mapping[Row | Stage, int]:

@@ -1,0 +1,66 @@
+"""The waits between two nests that follow each other, from the bytes that their instructions touch.
+
+So the later one loads its first tiles, and may start on them, while the earlier one ends.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+
+from ...isa.expr import least
+from ...isa.kinds import Kind
+from ...isa.syntax import Statement
+from ...isa.table import Duty
+from .boxes import box_of
+from .waits import Ends
+from .writer import Op, trips_of, turn_of
+
+# Double buffers keep the engines close together, so further runs could not overlap anyway.
+_RUNS_COMPARED = 4
+_READ_OPERAND = {Duty.load: "src", Duty.matmul: "a"}
+
+
+def _for_lrm(earlier: Ends, later: Ends) -> Iterator[tuple[Op, Op]]:
+    """Each instruction that first writes some bytes of LRM, with each that used them before."""
+    for new in later.tenants:
+        for old in earlier.tenants:
+            if old.place.start < new.place.stop and new.place.start < old.place.stop:
+                yield from ((new.users[0], user) for user in old.users)
+
+
+def _after_its_bytes(reader: Op, store: Op, declared: Mapping[str, Statement]) -> None:
+    """The reader's first runs do not wait for the store's last, if those write other bytes."""
+    stores, reads, key = trips_of(store.loops), trips_of(reader.loops), _READ_OPERAND[reader.duty]
+    first = box_of(reader, key, 0, declared)
+    last_runs = (
+        box_of(store, "dst", run, declared) for run in reversed(range(stores)[-_RUNS_COMPARED:])
+    )
+    passed = list(takewhile(first.is_apart_from, last_runs))
+    next_runs = (
+        box_of(reader, key, run, declared)
+        for run in range(1, reads)[: _RUNS_COMPARED * bool(passed)]
+    )
+    early = 1 + len(list(takewhile(lambda box: all(map(box.is_apart_from, passed)), next_runs)))
+    needed = stores - len(passed)
+    if passed and early < reads:
+        reader.wait(store, least(stores, needed + turn_of(reader.loops) // early * len(passed)))
+    else:
+        reader.wait(store, needed)
+
+
+def overlap(earlier: Ends, later: Ends, kind: Kind, declared: Mapping[str, Statement]) -> None:
+    """L2M that `later` stores to needs no wait: its stores follow the last of `earlier` on one engine."""
+    pairs = list(_for_lrm(earlier, later))
+    partial: list[tuple[Op, Op]] = []
+    for reader, buffer in later.readers:
+        for store in (store for store, written in earlier.stores if written is buffer):
+            (partial if reader.duty in _READ_OPERAND else pairs).append((reader, store))
+    # An engine works in order, so one wait stands for those of later instructions for earlier ones.
+    awaited: dict[tuple[int, int], int] = {}
+    for op, other in sorted(pairs, key=lambda pair: (pair[0].line, -pair[1].line)):
+        engines = kind.engine_for(op.duty), kind.engine_for(other.duty)
+        if engines[0] != engines[1] and awaited.get(engines, -1) < other.line:
+            op.after(other)
+            awaited[engines] = other.line
+    for reader, store in partial:
+        if (reader, earlier.store) not in pairs:
+            _after_its_bytes(reader, store, declared)

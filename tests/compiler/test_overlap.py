@@ -1,0 +1,65 @@
+"""A nest starts while the one before it ends, wherever their bytes allow that."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from npulab.compiler.emit.boxes import Box
+from npulab.isa.expr import bounds, greatest, least, variable
+from npulab.isa.table import Duty
+from npulab.runtime import HWConfig, Job, ScheduleOptions
+
+BOXES = st.builds(
+    Box,
+    st.integers(0, 200),
+    st.sampled_from([1, 2, 4]),
+    st.lists(st.tuples(st.sampled_from([0, 1, 4, 12, 48, 50]), st.integers(1, 4)), max_size=3),
+)
+
+
+def bytes_of(box):
+    steps = [range(box.element_bytes), *(stride * np.arange(n) for stride, n in box.axes)]
+    return {box.first + sum(each) for each in product(*steps)}
+
+
+@given(BOXES, BOXES)
+def test_boxes_that_are_apart_share_no_byte(one, other):
+    assert not one.is_apart_from(other) or bytes_of(one).isdisjoint(bytes_of(other))
+
+
+def test_other_channels_of_the_same_positions_are_apart():
+    first, second, straddling = (Box(at, 1, ((64, 49), (1, 16))) for at in (0, 48, 8))
+    assert first.is_apart_from(second) and not first.is_apart_from(straddling)
+
+
+@given(st.integers(-20, 20), st.integers(0, 9), st.integers(-3, 3), st.integers(1, 7))
+def test_bounds_hold_every_value_and_are_exact_for_one(low, more, factor, divisor):
+    def formula(x):
+        return factor * ((3 * x + 1) // divisor) - least(x % divisor, 2) + greatest(5 - x, x)
+
+    values = [formula(x) for x in range(low, low + more + 1)]
+    found = bounds(formula(variable("x")), {"x": (low, low + more)})
+    assert found[0] <= min(values) and max(values) <= found[1]
+    assert more or found == (values[0], values[0])
+
+
+@pytest.mark.parametrize(
+    "hw",
+    [
+        HWConfig("qc-n", lrm_size=512, l2m_size="1MB"),
+        HWConfig("tpu-v6e", array_rows=16, array_cols=16, lrm_size="1MB", l2m_size="1MB"),
+    ],
+)
+def test_a_nest_reads_its_first_tile_before_the_last_one_of_its_input_is_stored(hw):
+    model, options = "zoo:conv_chain:layers=4,width=32", ScheduleOptions(fusion=False)
+    job = Job(model, hw, shapes={"input": (1, 3, 96, 96)}, options=options)
+    assert job.validate().passed
+    job.run(check=True)
+    simulator = job.simulator
+    regions = np.array([each.region for each in simulator.decoded.instructions])[simulator.trace.pc]
+    stores, reads = simulator.has_duty(Duty.store), simulator.has_duty(Duty.load, Duty.matmul)
+    first_read = simulator.timeline.start[reads & (regions == "r3")].min()
+    assert first_read < simulator.timeline.done[stores & (regions == "r2")].max()
