@@ -1,7 +1,8 @@
 """Validates seeded random graphs, each on several random machines whose outputs must agree.
 
-Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [meshes|kinds|fused]]]
+Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [meshes|kinds|fused|cores]]]
 `kinds` adds a matrix machine, an output pipeline and a real memory. `fused` has flows so narrow that nests are fused.
+`cores` splits each graph, and runs it as a pipeline.
 """
 
 import logging
@@ -15,6 +16,7 @@ from support import graphs  # noqa: E402
 CHECKS = {
     "meshes": graphs.check_random_graph,
     "kinds": graphs.check_random_graph_on_other_kinds,
+    "cores": graphs.check_random_graph_on_several_cores,
     "fused": graphs.check_random_graph_fused,
 }
 

@@ -79,6 +79,8 @@ class Keys(BaseModel):
     process_nm: Nanometres = _key(1, 1000, "The row of the technology table that energy and area use.")
     queue_depth: Count = _key(1, 4096, "Instructions that can wait in each engine's queue.")
     launch_ns: Nanoseconds = _key(0, 10**9, "From the start of a run to its first instruction.", 0)
+    core_link_bytes: Width = _key(0, 1 << 16, "What a core can move to and from the other cores' L2Ms, in each direction. With 0, they have no link.", 0)
+    core_link_latency_cycles: Cycles = _key(0, 10**4, "From the last word over that link to the transfer's completion.", 64)
     alu_lanes: Count = _key(1, 4096, "Elements that a PE's ALU works on at a time.", 1)
     requant_lanes: Count = _key(0, 1 << 16, "Elements that the output pipeline requantizes in a cycle: in each PE, or in a matrix core. With 0, the ALU does that.", 0)
 

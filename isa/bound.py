@@ -57,6 +57,11 @@ class Instruction:
     loops: tuple[Loop, ...]
     region: str
     line: int
+    core: int | None = None  # the only one that issues it
+
+    @property
+    def uses_pool(self) -> bool:
+        return any(isinstance(v, View) and v.space is Space.pool for v in self.operands.values())
 
     @property
     def duty(self) -> Duty:

@@ -97,6 +97,10 @@ def dma_cycles(machine: Machine, paid: Count, pages: Count, rate: int) -> Count:
     return np.maximum(np.maximum(1, opening), ceil_div(paid << RATE_BITS, rate))
 
 
+def core_link_cycles(machine: Machine, paid: Count) -> Count:
+    return ceil_div(paid, machine.core_link_bytes)
+
+
 def packed_bytes(k: Count, n: Count, bits: int) -> Count:
     return round_up(k, PACK_DEPTH) * n * bits // 8
 

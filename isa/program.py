@@ -28,6 +28,7 @@ FORMAT, VERSION = (
     2,
 )  # version 2 adds sentinels, floors, idle cores and the matrix machine
 MAX_EXTERNAL_BYTES = 1 << 38
+MAX_REPLICAS = 64
 MAX_TENSOR_ELEMENTS = 1 << 31
 Bytes = Annotated[int, Field(ge=0, le=MAX_EXTERNAL_BYTES)]
 Amount = Annotated[int, Field(ge=0, le=1 << 62)]
@@ -140,8 +141,12 @@ class Manifest(_Record):
     loaded_bytes: Amount = 0
     written_bytes: Amount = 0
     # With a batch spread over cores, each has its own copy of every tensor, this many bytes further on.
-    replicas: int = Field(default=1, ge=1, le=64)
+    replicas: int = Field(default=1, ge=1, le=MAX_REPLICAS)
     idle_cores: int = Field(default=0, ge=0, lt=64)  # the last ones, which run nothing
+    stages: int = Field(
+        default=1, ge=1, le=64
+    )  # with more, the replicas pass through a pipeline of cores
+    pool_bytes: Bytes = 0  # spread evenly over the ends of the working cores' L2Ms
     ext_stride: Bytes = 0
     probe_stride: Bytes = 0
     inputs: list[Tensor] = []

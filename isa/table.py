@@ -49,6 +49,7 @@ class Space(IntEnum):
     ext = 0
     l2m = 1
     probe = 2
+    pool = 3  # a part of every core's L2M, which all of them reach over their link
 
 
 class Form(Enum):
@@ -75,7 +76,7 @@ class Operand:
     default: Any = REQUIRED
     words: tuple[str, ...] = ()
     lengths: tuple[int, int] = (1, MAX_RANK)
-    space: Space | None = None
+    spaces: tuple[Space, ...] = ()  # in which a view may lie
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,13 @@ def _pair(name: str, default: Any = REQUIRED) -> Operand:
     return Operand(name, Form.INTS, default, lengths=(2, 2))
 
 
-def _dma(destination: Space, source: Space) -> tuple[Operand, ...]:
+_NEAR, _FAR = (Space.l2m,), (Space.ext, Space.pool)
+
+
+def _dma(destination: tuple[Space, ...], source: tuple[Space, ...]) -> tuple[Operand, ...]:
     return (
-        Operand("dst", Form.VIEW, space=destination),
-        Operand("src", Form.VIEW, space=source),
+        Operand("dst", Form.VIEW, spaces=destination),
+        Operand("src", Form.VIEW, spaces=source),
         Operand("at", Form.INTS),
         Operand("box", Form.INTS),
     )
@@ -129,7 +133,7 @@ def _alu(
 
 
 def _on_matrix_unit(mac: Spec) -> Spec:
-    activations = (Operand("a", Form.ELEMENT, space=Space.l2m), _EACH)
+    activations = (Operand("a", Form.ELEMENT, spaces=(Space.l2m,)), _EACH)
     return replace(
         mac,
         mnemonic=mac.mnemonic.replace("mac", "matmul"),
@@ -153,6 +157,12 @@ _SPECS = (
     Spec(".npulab", None, (_int("version"),), "The first line of a program."),
     Spec(".region", None, (), "What follows belongs to this region of the manifest.", named=True),
     Spec(
+        ".core",
+        None,
+        (_int("number"),),
+        "Only this core issues what follows, up to the next `.core`. Before the first, all do.",
+    ),
+    Spec(
         ".view",
         None,
         (
@@ -163,7 +173,7 @@ _SPECS = (
             Operand("strides", Form.INTS),
             _int("fill", 0),
             Operand("edge", Form.WORD, "fill", words=("fill", "clamp")),
-            Operand("shadow", Form.VIEW, None, space=Space.probe),
+            Operand("shadow", Form.VIEW, None, spaces=(Space.probe,)),
         ),
         "A tensor descriptor: element c lies at byte `base + sum(c * strides)`. Outside `shape`, "
         "a write is dropped and a load gives `fill`, or the nearest element with `edge=clamp`. "
@@ -189,14 +199,15 @@ _SPECS = (
     Spec(
         "read",
         Duty.read,
-        _dma(Space.l2m, Space.ext),
-        "Copies the elements from `at` to `at + box` that lie inside both views into L2M.",
+        _dma(_NEAR, _FAR),
+        "Copies the elements from `at` to `at + box` that lie inside both views into L2M, "
+        "from external memory or from the pool.",
         family=Family.DMA,
     ),
     Spec(
         "gather",
         Duty.read,
-        (*_dma(Space.l2m, Space.ext), Operand("index", Form.VIEW, space=Space.ext)),
+        (*_dma(_NEAR, (Space.ext,)), Operand("index", Form.VIEW, spaces=(Space.ext,))),
         "As `read`, but row r of `dst` comes from row `index[r]` of `src`. A negative index "
         "counts from the end.",
         family=Family.DMA,
@@ -204,28 +215,28 @@ _SPECS = (
     Spec(
         "write",
         Duty.write,
-        _dma(Space.ext, Space.l2m),
+        _dma(_FAR, _NEAR),
         "As `read`, from L2M outwards.",
         family=Family.DMA,
     ),
     Spec(
         "load",
         Duty.load,
-        (_DST, Operand("src", Form.ELEMENT, space=Space.l2m), _EACH, _ON),
+        (_DST, Operand("src", Form.ELEMENT, spaces=(Space.l2m,)), _EACH, _ON),
         "Each PE (@g, @z, @y, @x) gets the elements `each` = [@i, @j, @k, @l], packed densely.",
         family=Family.FLOW,
     ),
     Spec(
         "store",
         Duty.store,
-        (Operand("dst", Form.ELEMENT, space=Space.l2m), Operand("a", Form.LRM), _EACH, _ON),
+        (Operand("dst", Form.ELEMENT, spaces=(Space.l2m,)), Operand("a", Form.LRM), _EACH, _ON),
         "The reverse of `load`.",
         family=Family.FLOW,
     ),
     Spec(
         "probe",
         Duty.compute,
-        (Operand("dst", Form.ELEMENT, space=Space.probe), Operand("a", Form.LRM), _EACH, _ON),
+        (Operand("dst", Form.ELEMENT, spaces=(Space.probe,)), Operand("a", Form.LRM), _EACH, _ON),
         "As `store`, during validation only: it shows a tensor that never leaves LRM. It takes one cycle.",
         family=Family.FLOW,
     ),
@@ -272,7 +283,7 @@ _SPECS = (
     Spec(
         "mac.view",
         Duty.multiply,
-        (*_PRODUCT, Operand("b", Form.ELEMENT, space=Space.l2m)),
+        (*_PRODUCT, Operand("b", Form.ELEMENT, spaces=(Space.l2m,))),
         "As `mac`, with `b` read through a view: @g is the group, @i runs over k and @j over n.",
         family=Family.PRODUCT,
     ),

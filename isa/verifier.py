@@ -51,6 +51,7 @@ class _Binder:
         self.largest = {CORE: 64}
         self.scopes: list[dict[str, View | Grid]] = [{}]
         self.region = ""
+        self.core: int | None = None
         self.executed = 0
         self.instructions: list[Instruction] = []
 
@@ -71,8 +72,10 @@ class _Binder:
         found = next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
         if not isinstance(found, wanted):
             raise _Invalid(f"must be {operand.form.value}, declared above it")
-        if isinstance(found, View) and operand.space is not None and found.space != operand.space:
-            raise _Invalid(f"'{name}' must be a view of {operand.space.name}")
+        if isinstance(found, View) and operand.spaces and found.space not in operand.spaces:
+            raise _Invalid(
+                f"'{name}' must be a view of {' or '.join(s.name for s in operand.spaces)}"
+            )
         return found
 
     def element(self, value: Indexed, operand: Operand) -> Element:
@@ -161,7 +164,9 @@ class _Binder:
         self.executed += prod(loop.trips for loop in self.loops) * (1 + len(waits) // 8)
         _require(self.executed <= MAX_EXECUTED, "passes the limit of 50,000,000 instructions run")
         self.instructions.append(
-            Instruction(spec, operands, waits, signal, self.loops, self.region, statement.line)
+            Instruction(
+                spec, operands, waits, signal, self.loops, self.region, statement.line, self.core
+            )
         )
 
     def declare(self, statement: Statement, operands: dict[str, Any]) -> None:
@@ -174,6 +179,13 @@ class _Binder:
                 )
             case ".region":
                 self.region = name
+            case ".core":
+                self.core = operands["number"]
+                _require(
+                    self.core in range(self.largest[CORE]),
+                    "number: must be a constant from 0 to 63",
+                )
+                _require(not self.loops, "cannot stand in a loop")
             case ".grid":
                 self.scopes[-1][name] = Grid(
                     operands["shape"],

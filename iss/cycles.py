@@ -2,7 +2,7 @@
 
 from ..isa import costs
 from ..isa.costs import Machine
-from ..isa.table import Duty, Family
+from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from . import kinds
 from .footprint import box_elements, clipped_box, is_indexed, is_probe, lengths, positions_of
@@ -35,6 +35,10 @@ def _dma(ins: Record, machine: Machine, events: Record) -> int:
     if is_indexed(ins):
         strides[0] = costs.SCATTERED
     run = costs.contiguous_run(BYTES[external.type], strides, counts, False)
+    if external.space == Space.pool:
+        events.l2m_bytes += 2 * size
+        events.link_bytes += size * machine.array_cols  # as far as across one core
+        return costs.core_link_cycles(machine, costs.paid_bytes(size, run, machine.l2m_word_bytes))
     paid = costs.paid_bytes(size, run, machine.ext_burst_bytes)
     pages = 0
     if machine.ext_page_miss_cycles:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..isa.costs import Machine, round_up
 from ..isa.kinds import kind_of
-from ..isa.table import Duty, Family
+from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
 from .footprint import is_probe, positions_of, row_pitch, window_pitch
@@ -31,6 +31,7 @@ class Workspace(NamedTuple):
     ext: Array
     l2m: Array  # [core, byte]
     probe: Array
+    pool: Array
     lrm: Array  # [core, PE, byte]
     shared_lrm_size: int  # where positions are rows of one LRM, and else 0
     scratch: Array
@@ -52,6 +53,7 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Tra
         _aligned(ext_bytes),
         _aligned(machine.cores * machine.l2m_size).reshape(machine.cores, -1),
         _aligned(probe_bytes),
+        _aligned(int(trace.reach[:, Space.pool, 1].max(initial=0))),
         _aligned(machine.cores * pes * pitch).reshape(machine.cores, pes, pitch),
         machine.lrm_size if is_shared else 0,
         _aligned(gemm.SCRATCH_BYTES),
@@ -98,13 +100,14 @@ def execute(
     """Runs `entries`. Gives how many ran: fewer, if an index was out of range."""
     for position in range(len(entries)):
         number = entries[position]
-        pc, which = as_int(trace.pc[number]), number // trace.length
+        pc, which = as_int(trace.pc[number]), as_int(trace.core[number])
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
         has_rows = space.shared_lrm_size > 0 and ins.grid[0] > 0
         core = Core(
             as_int(space.ext.ctypes.data),
             as_int(space.l2m[which].ctypes.data),
             as_int(space.probe.ctypes.data) if capture else 0,
+            as_int(space.pool.ctypes.data),
             as_int(space.lrm[which].ctypes.data),
             row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2],
             as_int(space.scratch.ctypes.data),

@@ -47,10 +47,12 @@ def _external_cycles(hw: HWConfig, read: int, written: int) -> int:
     return moving + max(0, moving - 1) // usable * (machine.ext_refresh_interval_cycles - usable)
 
 
-def region_floor(region: Region, hw: HWConfig) -> int:
+def region_floor(region: Region, manifest: Manifest, hw: HWConfig) -> int:
     """What its neighbours can hide is left out: loads, stores, and the weights that L2M could have held already."""
     work = _work(region)
-    late = max(0, work.weight_bytes - hw.cores * hw.l2m_size)
+    late = (
+        max(0, work.weight_bytes // manifest.replicas - hw.cores * hw.l2m_size) // manifest.stages
+    )
     return max(*_engine_cycles(work, hw).values(), _external_cycles(hw, late, 0))
 
 

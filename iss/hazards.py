@@ -34,7 +34,7 @@ class Shadow(NamedTuple):
     base: Array  # [core, space]
     writer: Array
     reader: Array  # [engine, byte]
-    ext_reader: Array  # [core, byte]
+    ext_reader: Array  # [core, byte], also of the pool
     written: Array  # [core, PE, byte of LRM]
     shared_lrm_size: int  # where positions are rows of one LRM, and else 0
     weight_bytes: int
@@ -46,7 +46,7 @@ class Shadow(NamedTuple):
 
 @inner
 def _is_before(shadow: Shadow, trace: Trace, line: Timeline, other: int, number: int) -> bool:
-    unit = (other - 1) // trace.length * len(shadow.reader) + line.engine[other - 1]
+    unit = as_int(trace.core[other - 1]) * len(shadow.reader) + line.engine[other - 1]
     return other <= shadow.clocks[number, unit]
 
 
@@ -61,11 +61,12 @@ def _touch(
     end: int,
     writes: bool,
 ) -> None:
-    core, engine = number // trace.length, line.engine[number]
+    core, engine = as_int(trace.core[number]), line.engine[number]
     if space == Space.ext and not writes:
         first = max(first, shadow.weight_bytes)
     base, cleared_writer, cleared_reader = shadow.base[core, space], HOST, NOBODY
-    readers = shadow.ext_reader if space == Space.ext else shadow.reader
+    is_shared = space == Space.ext or space == Space.pool
+    readers = shadow.ext_reader if is_shared else shadow.reader
     kind = culprit = _FINE
     for address in range(first, end):
         if space == Space.ext and address < shadow.weight_bytes:
@@ -87,7 +88,7 @@ def _touch(
                         cleared_reader = reader
                 shadow.writer[base + address] = number + 1
             else:
-                readers[core if space == Space.ext else engine, base + address] = number + 1
+                readers[core if is_shared else engine, base + address] = number + 1
         if kind != _FINE and shadow.finding[0] == _FINE:
             shadow.finding[0], shadow.finding[1], shadow.finding[2], shadow.finding[3] = (
                 kind,
@@ -237,7 +238,7 @@ def _touch_operands(shadow: Shadow, trace: Trace, line: Timeline, number: int, i
             _touch(shadow, trace, line, number, space, start + first, start + end, writes)
         if vector.place == LRM and not has_rows:
             active = ins.from_active if ins.family == Family.SHIFT and not writes else ins.active
-            _touch_pes(shadow, number // trace.length, ins.grid, active, first, end, writes)
+            _touch_pes(shadow, as_int(trace.core[number]), ins.grid, active, first, end, writes)
 
 
 @entry
@@ -247,7 +248,7 @@ def inspect(
     """Follows `entries`, and gives the first with a hazard, or -1."""
     for entry_number in entries:
         number = as_int(entry_number)
-        core = number // trace.length
+        core = as_int(trace.core[number])
         unit, clock = core * len(shadow.reader) + line.engine[number], shadow.clocks[number]
         for edge in range(trace.first_edge[number] - 1, trace.first_edge[number + 1]):
             earlier = shadow.latest[unit] if edge < trace.first_edge[number] else trace.edges[edge]
@@ -281,7 +282,7 @@ def _new_shadow(simulator: Simulator) -> Shadow:
     l2m, lrm, ext = (
         int(used[Space.l2m]),
         int(used[LRM_SPACE]),
-        manifest.ext_bytes - manifest.weight_bytes,
+        manifest.ext_bytes - manifest.weight_bytes + int(used[Space.pool]),
     )
     on_chip, engines = cores * (l2m + lrm), len(simulator.kind.engines)
     if (
@@ -293,6 +294,7 @@ def _new_shadow(simulator: Simulator) -> Shadow:
         )
     base = np.zeros((cores, LRM_SPACE + 1), np.int64)
     base[:, Space.ext] = on_chip - manifest.weight_bytes
+    base[:, Space.pool] = base[:, Space.ext] + manifest.ext_bytes
     base[:, Space.l2m] = np.arange(cores) * (l2m + lrm)
     base[:, LRM_SPACE] = base[:, Space.l2m] + l2m
     writer = np.zeros(on_chip + ext, np.int32)

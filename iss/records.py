@@ -34,7 +34,9 @@ PATCH = np.dtype(_words("word first last"))  # a word of the record, and its exp
 STEP = np.dtype(_words("action value"))
 WAIT = np.dtype(_words("semaphore all_cores first last"))
 CONTROL = np.dtype(
-    _words("engine signal first_patch last_patch first_wait last_wait first_loop last_loop")
+    _words(
+        "core engine uses_pool signal first_patch last_patch first_wait last_wait first_loop last_loop"
+    )
 )
 EVENTS = np.dtype(
     _words(
@@ -63,6 +65,7 @@ class Action(IntEnum):
 COUNTERS = 32  # counter 0 is the core, and the loops follow, outermost first
 LRM_SPACE = len(Space)  # `reach` and `sizes` have an entry for each Space, and this one
 UNKNOWN = -1  # a cycle that the timeline has not reached
+EVERY_CORE = -1
 NEVER = -1  # an edge to a signal that the program never gives
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError, ProgramFault
 from ..hwconfigs.units import format_size
-from ..isa.costs import machine_of
+from ..isa.costs import ceil_div, machine_of
 from ..isa.kinds import Kind, kind_of
 from ..isa.parser import parse_program
 from ..isa.program import Program, Tensor
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("npulab")
 _ENTRIES_PER_CALL = 100_000  # Python sees Ctrl-C only between calls
 _WORK_PER_CALL = 1 << 28  # in MACs, and the like
-MEMORIES = ("external memory", "L2M", "probe memory", "LRM")
+MEMORIES = ("external memory", "L2M", "probe memory", "the pool", "LRM")
 
 
 @lru_cache(maxsize=2)
@@ -40,6 +40,8 @@ def _check_target(program: Program, hw: HWConfig) -> None:
     keys = program.manifest.hw
     if (cores := keys.get("cores", hw.cores)) != hw.cores:
         target = f"{cores} core(s), not {hw.cores}"
+    elif program.manifest.pool_bytes and not hw.core_link_bytes:
+        target = "cores with a link between their L2Ms, and core_link_bytes is 0"
     elif "lrm_size" not in keys:  # written by hand, for no one machine
         return
     elif (kind := keys.get("kind", "mesh")) != hw.kind:
@@ -87,7 +89,7 @@ class Simulator:
         regions = {region.label: region for region in self.program.manifest.regions}
         facts = [f"{self.kind.engines[self.kind.engine_for(instruction.duty)].name} engine"]
         if self.cores > 1:
-            facts.append(f"core {number // self.trace.length}")
+            facts.append(f"core {self.trace.core[number]}")
         if instruction.region in regions:
             facts.append(f"node '{regions[instruction.region].name}'")
         return f"{self.program.source}:{instruction.line}: {instruction.spec.mnemonic} ({', '.join(facts)})"
@@ -95,16 +97,28 @@ class Simulator:
     def time(self) -> tuple["Trace", "Timeline"]:
         # Importing Numba takes a second, which compiling or refusing a program should not wait for.
         from .timing import advance, new_timeline
-        from .trace import new_trace, unroll
+        from .trace import entry_count, new_trace, unroll
 
         decoded, machine, manifest = self.decoded, self.machine, self.program.manifest
-        if len(decoded.sequence) * machine.cores > MAX_EXECUTED:
+        if stray := next((i for i in decoded.instructions if (i.core or 0) >= self.cores), None):
+            raise NpulabError(
+                f"{self.program.source}:{stray.line}: is for core {stray.core}, and {self.cores} core(s) run the program. "
+                "Lower the number of its .core."
+            )
+        if entry_count(decoded, machine.cores) > MAX_EXECUTED:
             raise NpulabError(
                 f"{self.program.source}: runs more instructions than the limit of {MAX_EXECUTED:,}."
             )
         self.announce(unroll, "timing kernels")
+        own_l2m = machine.l2m_size - ceil_div(manifest.pool_bytes, self.cores)
         sizes = np.array(
-            [manifest.ext_bytes, machine.l2m_size, manifest.probe_bytes, machine.lrm_size]
+            [
+                manifest.ext_bytes,
+                max(0, own_l2m),
+                manifest.probe_bytes,
+                manifest.pool_bytes,
+                machine.lrm_size,
+            ]
         )
         trace, signals, frame = new_trace(decoded, machine.cores)
         self.trace = trace
@@ -116,7 +130,7 @@ class Simulator:
             )
             if fault:
                 raise self._fault(Fault(fault), number, sizes)
-        timeline, engines = new_timeline(trace, decoded.code.controls["engine"], machine, self.kind)
+        timeline, engines = new_timeline(trace, decoded.code.controls, machine, self.kind)
         while advance(trace, timeline, engines, machine, _ENTRIES_PER_CALL // machine.cores):
             pass
         if engines.started[0] < len(trace.pc):
@@ -145,7 +159,7 @@ class Simulator:
         trace, lines = self.trace, ["deadlock: no engine can move."]
         waiting = np.flatnonzero((timeline.start == UNKNOWN) & (timeline.issue != UNKNOWN))
         engines = len(self.kind.engines)
-        units = waiting // trace.length * engines + timeline.engine[waiting]
+        units = trace.core[waiting].astype(np.int64) * engines + timeline.engine[waiting]
         for number in waiting[np.unique(units, return_index=True)[1]][: 2 * engines]:
             edges = trace.edges[trace.first_edge[number] : trace.first_edge[number + 1]]
             blocker = next(e for e in edges if e == NEVER or timeline.done[e] == UNKNOWN)

@@ -53,18 +53,17 @@ def _regions_by_pc(simulator: Simulator) -> tuple[list[str], Array]:
 
 
 class _Regions:
-    """Gives each cycle to a region. With several cores, classes are those of the one that finishes last."""
+    """Gives each cycle of one core to a region."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, core: int) -> None:
         self.simulator, self.line, trace = simulator, simulator.timeline, simulator.trace
         self.labels, self.at_pc = _regions_by_pc(simulator)
         self.count, self.of_entry = len(self.labels), self.at_pc[trace.pc]
-        self.cycles = int(self.line.done.max(initial=0))
-        core = int(self.line.done.argmax()) // trace.length if self.cycles else 0
-        self.followed = np.arange(len(trace.pc)) // max(1, trace.length) == core
+        self.cycles, manifest = int(self.line.done.max(initial=0)), simulator.program.manifest
+        self.followed = trace.core == core
         # A split inference has its largest shares on the first core.
-        is_split = simulator.cores > simulator.program.manifest.replicas
-        leading = np.arange(len(trace.pc)) < trace.length if is_split else self.followed
+        is_split = simulator.cores > manifest.replicas and manifest.stages == 1
+        leading = trace.core == 0 if is_split else self.followed
         self.cuts, self.owner = self._stretches(leading)
 
     def _stretches(self, leading: Array) -> tuple[Array, Array]:
@@ -123,6 +122,8 @@ class _Regions:
         bus_cycles = np.bincount(self.at_pc, weights, self.count) / (
             simulator.hw.weight_bus_bytes * simulator.cores
         )
+        over_link = simulator.decoded.code.controls["uses_pool"][simulator.trace.pc] > 0
+        linked = self.active(self.followed & over_link, self.line.end)
         flows = ("load", "store")
         computing = [
             busy[e.name] for e in kind.engines if not e.is_external and e.name not in flows
@@ -134,6 +135,8 @@ class _Regions:
             if not row.any():
                 return "none"
             if classes["data_external"] > row.sum() * _EXTERNAL_BOUND_SHARE:
+                if 2 * linked[region] > reading[region] + writing[region]:
+                    return "core_link"
                 return "ext_rd_bw" if reading[region] >= writing[region] else "ext_wr_bw"
             if flow_bound[region]:
                 return "flow"
@@ -145,26 +148,43 @@ class _Regions:
         return [bound(region, row) for region, row in enumerate(breakdown)]
 
 
+def _followed_cores(simulator: Simulator) -> range:
+    """The one that finishes last. In a pipeline each has regions of its own, so the mean of all is taken."""
+    if simulator.program.manifest.stages > 1 or not len(simulator.trace.pc):
+        return range(simulator.cores)
+    last = int(simulator.trace.core[simulator.timeline.done.argmax()])
+    return range(last, last + 1)
+
+
+def _mean(breakdowns: Array) -> Array:
+    """Rounded so that it keeps their sum."""
+    total = breakdowns.sum(0)
+    return np.diff(total.cumsum() // len(breakdowns), prepend=0).reshape(total.shape)
+
+
 def statistics_of(simulator: Simulator) -> Statistics:
-    trace, regions = simulator.trace, _Regions(simulator)
+    cores = [_Regions(simulator, core) for core in _followed_cores(simulator)]
+    trace, regions = simulator.trace, cores[0]
     events = np.zeros(regions.count, EVENTS)
     for name in EVENTS.names or ():
         np.add.at(events[name], regions.at_pc, trace.events[name])
     starts = np.full(regions.count, regions.cycles)
-    np.minimum.at(starts, regions.owner, regions.cuts[:-1])
+    for core in cores:
+        np.minimum.at(starts, core.owner, core.cuts[:-1])
     # The bytes of LRM in use, with the regions' memories laid end to end.
     low, high = (trace.reach[:, LRM_SPACE] + simulator.hw.lrm_size * regions.at_pc[:, None]).T
     lrm = covered(
         low[low < high], high[low < high], simulator.hw.lrm_size * np.arange(regions.count + 1)
     )
-    breakdown = regions.breakdown()
+    breakdowns = np.array([core.breakdown() for core in cores])
+    bounds = [core.bounds(own) for core, own in zip(cores, breakdowns, strict=True)]
     return Statistics(
         cycles=regions.cycles,
         labels=regions.labels,
-        breakdown=breakdown,
+        breakdown=_mean(breakdowns),
         events=events,
         starts=starts,
-        bounds=regions.bounds(breakdown),
+        bounds=[bounds[core][region] for region, core in enumerate(breakdowns.sum(2).argmax(0))],
         l2m_bytes=int(trace.reach[:, Space.l2m, 1].max(initial=0)),
         lrm_bytes=lrm,
     )
@@ -173,9 +193,9 @@ def statistics_of(simulator: Simulator) -> Statistics:
 def traffic_over_time(simulator: Simulator, duty: Duty, cuts: Array) -> Array:
     """The external bytes that all cores read, or write, between each two cuts."""
     line, trace = simulator.timeline, simulator.trace
-    total, places = np.zeros(len(cuts)), np.flatnonzero(simulator.has_duty(duty)[: trace.length])
+    total, places = np.zeros(len(cuts)), np.flatnonzero(simulator.has_duty(duty))
     for core in range(simulator.cores):
-        moves = core * trace.length + places
+        moves = places[trace.core[places] == core]
         if len(moves):
             after = trace.ext_bytes[moves].cumsum(dtype=np.int64)
             times = np.column_stack([line.start[moves], line.end[moves]]).ravel()

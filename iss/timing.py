@@ -12,7 +12,7 @@ from .jit import entry, inner
 from .records import NEVER, UNKNOWN, Record
 from .trace import Trace
 
-_UNIT = np.dtype([(name, np.int64) for name in ("head", "issued", "free", "ready", "left")])
+_UNIT = np.dtype([(name, np.int64) for name in ("head", "issued", "free", "ready", "left", "done")])
 _CHANNEL = np.dtype([(name, np.int64) for name in ("free", "last_engine", "last_byte")])
 _NO_CHANNEL = -1
 
@@ -29,8 +29,9 @@ class Timeline(NamedTuple):
 
 
 class Engines(NamedTuple):
-    queue: Array  # one core's entries, sorted by engine
-    first: Array  # for each engine, into `queue`
+    queue: Array  # the entries, sorted by core and engine
+    first: Array  # [core, engine], into `queue`
+    uses_pool: Array  # for each pc
     latency: Array
     channel: Array  # the external one that it uses
     units: Array  # [core, engine]
@@ -42,14 +43,15 @@ class Engines(NamedTuple):
 
 
 def new_timeline(
-    trace: Trace, engine_at_pc: Array, machine: Machine, kind: Kind
+    trace: Trace, controls: Array, machine: Machine, kind: Kind
 ) -> tuple[Timeline, Engines]:
-    engine = engine_at_pc.astype(np.int8)[trace.pc]
+    engine = controls["engine"].astype(np.int8)[trace.pc]
     times = (np.full(len(engine), UNKNOWN, np.int64) for _ in range(4))
     timeline = Timeline(engine, *times, np.zeros(len(engine), np.int32))  # type: ignore[call-arg]
-    queue = np.argsort(engine[: trace.length], kind="stable")
     count = len(kind.engines)
-    first = np.searchsorted(engine[queue], np.arange(count + 1))
+    unit = trace.core.astype(np.int16) * count + engine
+    queue = np.argsort(unit, kind="stable").astype(np.int32)
+    first = np.searchsorted(unit[queue], np.arange(machine.cores * count)).reshape(-1, count)
     latency = np.array([each.latency_cycles(machine) for each in kind.engines])
     # A channel has the number of its first engine.
     bus = kind.engine_for(Duty.read) if machine.ext_bus == SHARED_BUS else None
@@ -64,6 +66,7 @@ def new_timeline(
     return timeline, Engines(
         queue,
         first,
+        controls["uses_pool"] > 0,
         latency,
         np.array(channel),
         units,
@@ -78,16 +81,14 @@ def new_timeline(
 @inner
 def _issue(trace: Trace, timeline: Timeline, engines: Engines, machine: Machine, core: int) -> None:
     """Runs a sequencer until a queue is full."""
-    base, depth = core * trace.length, machine.queue_depth
-    while engines.issued[core] < trace.length:
+    base, depth = trace.first[core], machine.queue_depth
+    while base + engines.issued[core] < trace.first[core + 1]:
         number = base + engines.issued[core]
         engine = timeline.engine[number]
         unit = engines.units[core, engine]
         cycle = timeline.issue[number - 1] + 1 if number > base else machine.launch_cycles
         if unit.issued >= depth:
-            freed = timeline.start[
-                base + engines.queue[engines.first[engine] + unit.issued - depth]
-            ]
+            freed = timeline.start[engines.queue[engines.first[core, engine] + unit.issued - depth]]
             if freed == UNKNOWN:
                 return
             cycle = max(cycle, freed)
@@ -142,13 +143,13 @@ def advance(
                 unit = engines.units[core, engine]
                 if unit.head == unit.issued:
                     continue
-                head = core * trace.length + engines.queue[engines.first[engine] + unit.head]
+                head = engines.queue[engines.first[core, engine] + unit.head]
                 if unit.ready == UNKNOWN:
                     unit.ready = _ready_cycle(trace, timeline, head, unit.free)
                 if unit.ready == UNKNOWN:
                     continue
                 cycle = since = unit.ready
-                if engines.channel[engine] != _NO_CHANNEL:
+                if engines.channel[engine] != _NO_CHANNEL and not engines.uses_pool[trace.pc[head]]:
                     cycle = max(cycle, engines.channels[engines.channel[engine]].free)
                 elif engine == engines.port_user:
                     cycle = max(cycle, engines.port_free[core])
@@ -171,8 +172,10 @@ def advance(
                     else ceil_div(size, machine.l2m_port_bytes)
                 )
                 engines.port_free[chosen_core] = max(free, start) + taken
-        held, end = unit.left, start + unit.left
-        if engines.channel[chosen_engine] != _NO_CHANNEL:
+        held, end, latency = unit.left, start + unit.left, engines.latency[chosen_engine]
+        if engines.uses_pool[trace.pc[number]]:
+            latency = machine.core_link_latency_cycles
+        elif engines.channel[chosen_engine] != _NO_CHANNEL:
             if machine.cores > 1 or machine.ext_bus == SHARED_BUS:
                 held = min(held, machine.ext_slice_cycles)
             channel = engines.channels[engines.channel[chosen_engine]]
@@ -181,7 +184,7 @@ def advance(
         unit.free = unit.ready = end
         if not unit.left:
             timeline.end[number] = unit.free
-            timeline.done[number] = unit.free + engines.latency[chosen_engine]
+            timeline.done[number] = unit.done = max(unit.done, unit.free + latency)
             unit.head += 1
             unit.ready = UNKNOWN
     return True

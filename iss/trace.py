@@ -14,13 +14,14 @@ from .decode import Code, Decoded
 from .footprint import check, positions_of, window_pitch
 from .jit import as_int, entry, inner
 from .operands import Frame, evaluate, new_frame, resolve
-from .records import EVENTS, LRM_SPACE, NEVER, Fault
+from .records import EVENTS, EVERY_CORE, LRM_SPACE, NEVER, Fault
 
 
 class Trace(NamedTuple):
-    """Entry `core * length + n` is the nth instruction that a core issues."""
+    """Entry `first[core] + n` is the nth instruction that a core issues."""
 
-    length: int
+    first: Array
+    core: Array
     pc: Array  # the program counter: which instruction of the text it is
     turn: Array
     cycles: Array
@@ -34,23 +35,40 @@ class Trace(NamedTuple):
 
 
 class Signals(NamedTuple):
-    first: Array  # for each semaphore, into `entries`
+    first: Array  # for each semaphore and core, into `entries`
     entries: Array
+    signallers: Array  # for each semaphore: the one core that has its signals, or EVERY_CORE
+
+
+def entry_count(decoded: Decoded, cores: int) -> int:
+    issuers = np.where(decoded.code.controls["core"] == EVERY_CORE, cores, 1)
+    return int(issuers[decoded.sequence].sum())
+
+
+def _signals(decoded: Decoded, trace: Trace, cores: int) -> Signals:
+    controls, count = decoded.code.controls, len(decoded.semaphores)
+    keys = controls["signal"].astype(np.int32)[trace.pc] * cores + trace.core
+    entries = np.argsort(keys, kind="stable")
+    signallers = np.full(count + 1, EVERY_CORE)  # the last stands for no signal
+    signallers[controls["signal"]] = controls["core"]
+    signallers[controls["signal"][signallers[controls["signal"]] != controls["core"]]] = EVERY_CORE
+    return Signals(
+        np.searchsorted(keys[entries], np.arange(count * cores + 1)), entries, signallers
+    )
 
 
 def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
     controls, sequence = decoded.code.controls, decoded.sequence
-    total = cores * len(sequence)
-    runs = np.bincount(sequence, minlength=len(controls))
+    issuer = controls["core"].astype(np.int8)[sequence]
+    sequences = [sequence[(issuer == EVERY_CORE) | (issuer == core)] for core in range(cores)]
+    pc, lengths = np.concatenate(sequences), list(map(len, sequences))
+    total, runs = len(pc), np.bincount(pc, minlength=len(controls))
     edges_per_wait = np.append(0, np.where(decoded.code.waits["all_cores"], cores, 1).cumsum())
-    edges = (
-        cores
-        * runs
-        @ (edges_per_wait[controls["last_wait"]] - edges_per_wait[controls["first_wait"]])
-    )
+    edges = runs @ (edges_per_wait[controls["last_wait"]] - edges_per_wait[controls["first_wait"]])
     trace = Trace(
-        len(sequence),
-        np.tile(sequence, cores),
+        np.cumsum([0, *lengths]),
+        np.repeat(np.arange(cores, dtype=np.int8), lengths),
+        pc,
         np.zeros(total, np.int32),
         np.zeros(total, np.int64),
         np.zeros(total, np.int32),
@@ -61,29 +79,26 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
         np.zeros(2, np.int64),
     )
     trace.reach[:, :, 0] = np.iinfo(np.int32).max
-    signalled = controls["signal"].astype(np.int32)[sequence]
-    by_semaphore = np.argsort(signalled, kind="stable")
-    first = np.searchsorted(signalled[by_semaphore], np.arange(len(decoded.semaphores) + 1))
-    return trace, Signals(first, by_semaphore), new_frame(decoded.code)
+    return trace, _signals(decoded, trace, cores), new_frame(decoded.code)
 
 
 @inner
 def _add_edges(code: Code, frame: Frame, trace: Trace, signals: Signals, number: int) -> None:
     control = code.controls[trace.pc[number]]
-    edge, own_core = trace.first_edge[number], number // trace.length
+    edge, cores = trace.first_edge[number], len(trace.first) - 1
     for index in range(control.first_wait, control.last_wait):
         wait = code.waits[index]
         times = evaluate(code, frame, wait.first, wait.last)
         if times <= 0:
             continue
-        signal = signals.first[wait.semaphore] + times - 1
-        given = signal < signals.first[wait.semaphore + 1]
-        for core in range(len(trace.pc) // trace.length):
-            if wait.all_cores or core == own_core:
-                trace.edges[edge] = (
-                    core * trace.length + signals.entries[signal] if given else NEVER
-                )
-                edge += 1
+        only = signals.signallers[wait.semaphore] if wait.all_cores else as_int(trace.core[number])
+        first, end = (0, cores) if only == EVERY_CORE else (only, only + 1)
+        for key in range(wait.semaphore * cores + first, wait.semaphore * cores + end):
+            signal = signals.first[key] + times - 1
+            trace.edges[edge] = (
+                signals.entries[signal] if signal < signals.first[key + 1] else NEVER
+            )
+            edge += 1
     trace.first_edge[number + 1] = edge
 
 
@@ -101,7 +116,7 @@ def unroll(
 ) -> tuple[int, int]:
     """Fills entries `first` to `end`. Gives the fault, if any, and the entry where it stopped."""
     for number in range(first, end):
-        pc, core = trace.pc[number], number // trace.length
+        pc, core = trace.pc[number], as_int(trace.core[number])
         trace.turn[number] = turns[core, pc]
         ins = resolve(code, frame, as_int(pc), turns[core, pc], core)
         turns[core, pc] += 1

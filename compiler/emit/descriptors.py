@@ -100,4 +100,6 @@ class Descriptors:
             )
         if buffer in self.resident:
             return self.whole(name, "l2m", view, self.resident[buffer], **options)
+        if buffer in self.layout.pool.addresses:
+            return self.whole(name, "pool", view, self.layout.pool_address(buffer), **options)
         return self.whole(name, "ext", view, self.layout.ext_address(buffer), **options)

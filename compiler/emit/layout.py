@@ -16,12 +16,13 @@ from ...isa.types import Array, Type
 from ..graph.ir import is_float
 from ..lower.nests import Nest, Stored
 from ..lower.views import Buffer
-from ..schedule.allocation import ALIGNMENT, Block, gaps, lowest_fit
+from ..schedule.allocation import ALIGNMENT, by_lifetimes, extent
 from ..schedule.plan import Plan
 from ..schedule.residency import lifetimes
 from .image import stream_bytes
 
 _CORE = variable(CORE)
+SAMPLE = "sample"  # the counter of a pipeline's outermost loop
 
 
 class Layout:
@@ -29,7 +30,8 @@ class Layout:
 
     def __init__(self, plan: Plan) -> None:
         lowered = plan.lowered
-        self.size = 0
+        self.size, self.pool = 0, plan.pool
+        self.replica = 0 if plan.replicas == 1 else variable(SAMPLE) if plan.stages else _CORE
         self.ext: dict[Buffer, int] = {}
         self.streams: dict[tuple[Nest, str], Int] = {}
         self.contents: list[tuple[int, Callable[[], Array]]] = []
@@ -53,9 +55,12 @@ class Layout:
         self.weight_bytes = self.size
         self.ext |= {buffer: self.reserve(buffer.size) for buffer in dict.fromkeys(ports)}
         self.permanent = set(self.ext)
-        self.temp_bytes = self.place_spills(
-            [b for b in self.alive if b not in self.ext and b not in plan.resident]
+        housed = self.ext.keys() | plan.resident.keys() | plan.pool.addresses.keys()
+        spills = by_lifetimes(
+            {b: span for b, span in self.alive.items() if b not in housed}, 1 << 62
         )
+        self.ext |= {buffer: self.size + offset for buffer, offset in spills.items()}
+        self.temp_bytes = extent(spills)
         self.size += self.temp_bytes + ALIGNMENT
         self.probe: dict[Buffer, int] = {}
         self.probe_bytes = 0
@@ -80,31 +85,19 @@ class Layout:
             )
 
     def ext_address(self, buffer: Buffer) -> Int:
-        return self.ext[buffer] + _CORE * (
-            self.ext_stride if self.replicas > 1 and not buffer.data else 0
-        )
+        return self.ext[buffer] + self.replica * (0 if buffer.data else self.ext_stride)
+
+    def pool_address(self, buffer: Buffer) -> Int:
+        return self.pool.addresses[buffer] + self.replica % self.pool.copies * self.pool.stride
 
     def probe_address(self, buffer: Buffer) -> Int:
-        return self.probe[buffer] + _CORE * (self.probe_stride if self.replicas > 1 else 0)
+        return self.probe[buffer] + self.replica * self.probe_stride
 
     def reserve(self, size: int, content: Callable[[], Array] | None = None) -> int:
         address, self.size = self.size, self.size + round_up(size, ALIGNMENT)
         if content:
             self.contents.append((address, content))
         return address
-
-    def place_spills(self, buffers: list[Buffer]) -> int:
-        live, top = dict[Buffer, Block](), 0
-        for buffer in buffers:
-            live = {
-                b: block
-                for b, block in live.items()
-                if self.alive[b].stop > self.alive[buffer].start
-            }
-            offset = lowest_fit(gaps(live.values(), 1 << 62), buffer.size) or 0
-            live[buffer], self.ext[buffer] = (offset, offset + buffer.size), self.size + offset
-            top = max(top, offset + buffer.size)
-        return top
 
     def image(self) -> Array:
         image = np.zeros(self.weight_bytes, np.uint8)

@@ -24,6 +24,7 @@ from .nest import NestEmitter
 from .operands import Operands
 from .overlap import overlap
 from .rows import RowsEmitter
+from .samples import Gates, connect, over_samples
 from .waits import Ends
 from .writer import Op, Writer
 
@@ -37,9 +38,13 @@ class _Emitter:
         self.feeds: dict[Nest, list[Feed]] = defaultdict(list)
         # Two of the largest nests fit below it side by side, and the host need not hold more.
         self.lrm_top = min(hw.lrm_size, 2 * max(map(plan.lrm_bytes, plan.cascades), default=0))
-        self.emitted: list[Ends] = []
         # For each cascade so far: its last store, and the last write up to it.
         self.finished: list[tuple[Op, Op | None]] = []
+        self.start_afresh(None)
+
+    def start_afresh(self, gate: Op | None) -> None:
+        """What follows comes after `gate`, and knows of nothing before it."""
+        self.gate, self.emitted = gate, list[Ends]()
         self.written_by: dict[Buffer, Op] = {}
         self.unsettled_write: Op | None = None
 
@@ -127,9 +132,9 @@ class _Emitter:
 
     def order(self, placed: Placed, nests: list[Ends]) -> None:
         """Adds the waits between a cascade's nests, and those for earlier cascades."""
-        last_write, shared = self.finished[-1][1] if self.finished else None, self.plan.sharers > 1
+        last_write, shared = self.finished[-1][1] if self.emitted else None, self.plan.sharers > 1
         # The first nest overlaps the one before, and no other. Within a block, nests take turns.
-        previous = self.emitted[-2].store if self.emitted[1:] else None
+        previous = self.emitted[-2].store if self.emitted[1:] else self.gate
         if self.emitted:
             overlap(self.emitted[-1], nests[0], self.kind, self.writer.declared)
         self.emitted += nests
@@ -154,6 +159,28 @@ class _Emitter:
             self.when_free(reads[0], placed)
         self.finished.append((nests[-1].store, last_write))
 
+    def cascades(self, numbers: range) -> None:
+        due = defaultdict[int, list[Placed]](list)
+        for placed in (self.plan.cascades[number] for number in numbers):
+            due[placed.prefetch_at] += [] if placed.stays else [placed]
+        for number in numbers:
+            self.writer.line()
+            for later in due[number]:
+                self.prefetch(later)
+            self.cascade(self.plan.cascades[number])
+
+    def stage(self, numbers: range, gates: list[Gates]) -> None:
+        own = self.plan.cascades[numbers.start : numbers.stop]
+        self.writer.line()
+        self.writer.line(".core", number=len(gates))
+        for placed in (placed for placed in own if placed.stays):
+            self.prefetch(placed)
+        for placed in own[:1]:
+            self.enter(placed.cascade.nests[0], "")
+        with over_samples(self.writer, self.plan.replicas, gates) as entry:
+            self.start_afresh(entry)
+            self.cascades(numbers)
+
     def text(self) -> str:
         self.writer.line(".npulab", version=VERSION)
         if size := self.layout.weight_bytes:
@@ -167,14 +194,14 @@ class _Emitter:
                 shape=(size,),
                 strides=(1,),
             )
-        due = defaultdict(list)
-        for placed in self.plan.cascades:
-            due[placed.prefetch_at].append(placed)
-        for number, placed in enumerate(self.plan.cascades):
-            self.writer.line()
-            for later in due[number]:
-                self.prefetch(later)
-            self.cascade(placed)
+        gates: list[Gates] = []
+        for stage in self.plan.stages:
+            self.stage(stage, gates)
+        if gates:
+            pool, samples = self.plan.pool, self.plan.replicas
+            connect(gates, samples, pool.copies if pool.size else samples)
+        else:
+            self.cascades(range(len(self.plan.cascades)))
         return print_program(self.writer.statements)
 
 
@@ -248,6 +275,9 @@ def emit(plan: Plan, hw: HWConfig) -> Program:
         loaded_bytes=loaded,
         written_bytes=written,
         replicas=plan.replicas,
+        idle_cores=hw.cores - len(plan.stages) if plan.stages else 0,
+        stages=len(plan.stages) or 1,
+        pool_bytes=plan.pool.size,
         ext_stride=layout.ext_stride,
         probe_stride=layout.probe_stride,
         inputs=[layout.tensor(port) for port in lowered.inputs],

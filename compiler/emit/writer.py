@@ -74,6 +74,7 @@ class Writer:
         self.statements: list[Statement] = []
         self.loops: tuple[Loop, ...] = ()
         self.region = ""
+        self.ops: list[Op] = []
         self.declared: dict[str, Statement] = {}
 
     def line(
@@ -87,7 +88,10 @@ class Writer:
         return variable(name)
 
     def op(self, mnemonic: str, semaphore: str, **operands: Any) -> Op:
-        return Op(self.line(mnemonic, **operands), self.loops, semaphore, len(self.statements))
+        self.ops.append(
+            Op(self.line(mnemonic, **operands), self.loops, semaphore, len(self.statements))
+        )
+        return self.ops[-1]
 
     def enter_region(self, label: str, comment: str) -> None:
         if label != self.region:

@@ -148,6 +148,18 @@ def _weight_traffic(
     )
 
 
+def _over_link(machine: Machine) -> Machine:
+    """The pool, as if it were the external memory."""
+    rate = machine.core_link_bytes << costs.RATE_BITS
+    return machine._replace(
+        read_rate=rate,
+        write_rate=rate,
+        ext_burst_bytes=machine.l2m_word_bytes,
+        ext_latency_cycles=machine.core_link_latency_cycles,
+        ext_page_miss_cycles=0,
+    )
+
+
 def _staged_traffic(tiling: Tiling, step: int, on_chip: OnChip, machine: Machine) -> _Traffic:
     nest, level, latency = tiling.nest, tiling.staging_level(step), machine.ext_latency_cycles
     access, writes = nest.accesses[step], step == nest.store
@@ -185,14 +197,22 @@ def _fed_from_l2m(
 
 
 def estimate(
-    tiling: Tiling, on_chip: OnChip, external: Collection[int], in_block: bool, machine: Machine
+    tiling: Tiling,
+    on_chip: OnChip,
+    external: Collection[int],
+    in_block: bool,
+    machine: Machine,
+    pooled: Collection[int] = (),
 ) -> Estimate:
-    """`external` are the steps whose tensors are in external memory. In a block, weights stay whole."""
+    """`external` are the steps whose tensors are in external memory, or `pooled`. In a block, weights stay whole."""
     nest, visits, operands = tiling.nest, tiling.visits, [_Traffic()]
     if not in_block and (nest.weights or nest.per_channel):
         has_staged_inputs = any(step != nest.store for step in external)
         operands = [_weight_traffic(tiling, on_chip, has_staged_inputs, machine)]
-    operands += [_staged_traffic(tiling, step, on_chip, machine) for step in external]
+    operands += [
+        _staged_traffic(tiling, step, on_chip, _over_link(machine) if step in pooled else machine)
+        for step in external
+    ]
     each = _Traffic(*zip(*operands, strict=True))
     read, write, lead, tail = sum(each.read), sum(each.write), sum(each.lead), sum(each.tail)
 

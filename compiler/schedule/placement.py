@@ -44,6 +44,7 @@ class Placed:
     prefetch_at: int  # the cascade before which its first weights are asked for
     after: int  # the last cascade that used its L2M, or -1
     cycles: float  # as estimated
+    stays: bool = False  # in a pipeline: its weights are read once, for all samples
 
     @property
     def streams(self) -> list[Stream]:
@@ -58,21 +59,21 @@ class Placed:
 class _Placer:
     """Places the cascades in order. The next one's number is `len(self.placed)`."""
 
-    def __init__(self, residency: Residency, prefetch: bool) -> None:
-        self.residency, self.prefetch = residency, prefetch
+    def __init__(self, residency: Residency, prefetch: bool, stays: bool = False) -> None:
+        self.residency, self.prefetch, self.stays = residency, prefetch, stays
         self.placed: list[Placed] = []
         self.taken = [list(blocks) for blocks in residency.taken]
 
     def member(self, cascade: Cascade, tiling: Tiling, offset: int) -> tuple[Member, int]:
         """A nest's buffers from `offset` on, and the offset after them."""
-        nest, member = tiling.nest, Member(tiling, [], {})
+        nest, member, whole = tiling.nest, Member(tiling, [], {}), cascade.in_blocks or self.stays
         for step in external_steps(nest, self.residency.held):
             if nest.accesses[step].view.buffer not in cascade.inner:
-                size, copies = map(int, staging_bytes(tiling, step, cascade.in_blocks))
+                size, copies = map(int, staging_bytes(tiling, step, whole))
                 member.staging[step] = Staging(offset, size, copies)
                 offset += size * copies
-        streams = streams_of(tiling, cascade.in_blocks)
-        if not cascade.in_blocks:
+        streams = streams_of(tiling, whole)
+        if not whole:
             used = offset + sum(stream.l2m_bytes for stream in streams)
             spare = self.residency.budget(len(self.placed)) - used
             streams = widened(streams, spare, member.has_staged_inputs, self.early_bytes())
@@ -94,7 +95,9 @@ class _Placer:
     def members(self, cascade: Cascade, budget: int) -> tuple[list[Member], int, float]:
         """With the bytes that they take, and their estimated cycles."""
         residency = self.residency
-        if cascade.in_blocks:
+        if cascade.fused:
+            return self.fused_members(cascade)
+        if cascade.in_blocks or self.stays:
             choices = choose_in_blocks(cascade, residency.search, residency.held, budget) or []
         else:
             choices = [residency.frontier(len(self.placed)).best(cascade.nests[0], budget)]
@@ -104,7 +107,7 @@ class _Placer:
             members.append(member)
         return members, size, cascade.total(residency.search, [c.estimate.cycles for c in choices])
 
-    def fused_members(self, cascade: Cascade, budget: int) -> tuple[list[Member], int, float]:
+    def fused_members(self, cascade: Cascade) -> tuple[list[Member], int, float]:
         fused, held, size = cascade.fused, self.residency.held, 0
         assert fused
         members = [
@@ -161,9 +164,7 @@ class _Placer:
     def place_next(self) -> None:
         number, residency = len(self.placed), self.residency
         cascade, budget = residency.cascades[number], residency.budget(number)
-        members, size, cycles = (self.fused_members if cascade.fused else self.members)(
-            cascade, budget
-        )
+        members, size, cycles = self.members(cascade, budget)
         assert size <= budget, "the estimate covers all that a cascade holds"
 
         start = self.earliest_prefetch(members)
@@ -174,6 +175,23 @@ class _Placer:
         for blocks in self.taken[start : number + 1] if size else ():
             blocks.append((address, address + size))
         self.placed.append(Placed(cascade, members, address, size, start, after, cycles))
+
+    def place_for_good(self) -> bool:
+        """Gives the next cascade L2M that no other ever uses, if there is enough."""
+        cascade = self.residency.cascades[len(self.placed)]
+        free = gaps((block for blocks in self.taken for block in blocks), self.residency.size)
+        members, size, cycles = self.members(cascade, max((b - a for a, b in free), default=0))
+        if not members or (address := lowest_fit(free, size) if size else 0) is None:
+            return False
+        self.taken[0].append((address, address + size))
+        self.placed.append(Placed(cascade, members, address, size, 0, -1, cycles, stays=True))
+        return True
+
+
+def place_for_good(residency: Residency) -> list[Placed] | None:
+    """With all weights in L2M at once, if they fit."""
+    placer = _Placer(residency, prefetch=True, stays=True)
+    return placer.placed if all(placer.place_for_good() for _ in residency.cascades) else None
 
 
 def place(residency: Residency, prefetch: bool) -> list[Placed]:

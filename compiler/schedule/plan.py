@@ -1,24 +1,25 @@
 """Scheduling: every nest tiled, every byte of L2M placed, and prefetches moved early."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from math import inf
-
-import numpy as np
 
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.units import format_size
-from ...isa.costs import machine_of
+from ...isa.costs import Machine, machine_of
 from ...isa.kinds import kind_of
 from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
-from .cascades import Cascade, external_steps
+from .cascades import Cascade
 from .grouping import form_cascades
 from .kinds import TILERS
-from .placement import Placed, place
-from .residency import Residency, place_tensors
+from .pipelining import balanced_stages, passed_on
+from .placement import Placed, place, place_for_good
+from .pool import Pool
+from .refusal import checked
+from .residency import Residency, lifetimes, place_tensors
 from .search import Search
 from .split import split_across_cores
 from .tiling import Tiling
@@ -39,6 +40,7 @@ class ScheduleOptions:
     )  # region: n, k, groups, links
     integer_io: bool = False  # the host quantizes the inputs, and dequantizes the outputs
     objective: str = "cycles"  # or energy, on chip and in external memory
+    pipelined: int = 0  # the samples that pass through a pipeline of cores; with 0 there is none
 
     def __post_init__(self) -> None:
         if self.objective not in OBJECTIVES:
@@ -55,6 +57,8 @@ class Plan:
     replicas: int
     sharers: int  # the cores that each nest is split across
     kind: str
+    pool: Pool = Pool()
+    stages: Sequence[range] = ()  # in a pipeline, each core's cascades
 
     def describe(self, placed: Placed, tiling: Tiling) -> str:
         if fused := placed.cascade.fused:
@@ -93,42 +97,6 @@ class Plan:
         return "\n".join(lines) + "\n"
 
 
-def _power_of_two(size: int) -> str:
-    return format_size(1 << (size - 1).bit_length())
-
-
-def _refusal(lowered: Lowered, cascades: list[Cascade], search: Search) -> NpulabError:
-    """Names the neediest node, so that one change of the config is enough."""
-    machine, needs = search.machine, []
-    for nest in (nest for cascade in cascades for nest in cascade.nests):
-        region = lowered.regions[lowered.region_of[nest]]
-        op = (
-            region.ops[region.nodes.index(region.name)] if region.name in region.nodes else "output"
-        )
-        who, sizes = (
-            f"{lowered.name}: node '{region.name}' ({op})",
-            tuple(d.size for d in nest.dims),
-        )
-        lrm = min(
-            int(np.min(search.tiler.lrm_needed(batch)))
-            for batch in search.tiler.candidates(nest, sizes, machine)
-        )
-        l2m = search.frontier(nest, external_steps(nest, set()))
-        if lrm > machine.lrm_size:
-            needs.append((1, lrm, who, "LRM", machine.lrm_size))
-        elif not l2m:
-            return NpulabError(
-                f"{who} has no tiling that fits with --pin {search.pins[nest]}. Pin fewer keys, or other values."
-            )
-        else:
-            needs.append((0, l2m.least_l2m_bytes, who, "L2M", machine.l2m_size))
-    _, need, who, memory, size = max(needs)
-    key = f"{memory.lower()}_size"
-    return NpulabError(
-        f"{who} needs {need} bytes of {memory} for its smallest tile, and {key} is {size}.\nTry --set {key}={_power_of_two(need)}."
-    )
-
-
 def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str, int]]:
     regions = {region.name: region for region in lowered.regions if region.nests}
     for name in options.pins:
@@ -140,33 +108,95 @@ def _pins(lowered: Lowered, options: ScheduleOptions) -> dict[Nest, Mapping[str,
     }
 
 
-def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
-    """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
-    machine, splits = machine_of(hw), options.split and hw.cores > 1
-    # Each core can count on its share of the channels, between refreshes.
+def _one_core(hw: HWConfig) -> Machine:
+    """Each core can count on its share of the channels, between refreshes."""
+    machine = machine_of(hw)
     share = Fraction(
         hw.ext_refresh_interval_ns - hw.ext_refresh_ns, hw.ext_refresh_interval_ns * hw.cores
     )
-    machine = machine._replace(
+    return machine._replace(
         read_rate=max(1, int(machine.read_rate * share)),
         write_rate=max(1, int(machine.write_rate * share)),
     )
-    search = Search(machine, _pins(lowered, options), thrift)
-    # A core cannot read another's L2M, so a split inference passes its tensors through external memory.
-    keeps_results = hw.l2m_results == "kept" and not splits
-    if splits:
-        cascades = [split_across_cores(nest, search) for nest in lowered.nests]
-    else:
-        in_lrm = options.fusion and not kind_of(hw).shares_lrm
-        cascades = form_cascades(
-            lowered.nests, search, options.depth_first and keeps_results, in_lrm
+
+
+class _Scheduler:
+    def __init__(
+        self, lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float
+    ) -> None:
+        self.lowered, self.hw, self.options, self.thrift = lowered, hw, options, thrift
+        self.machine, self.keeps_results = _one_core(hw), hw.l2m_results == "kept"
+
+    def search(self, machine: Machine, pool: Pool) -> Search:
+        pins = _pins(self.lowered, self.options)
+        return Search(pool.beside(machine), pins, self.thrift, pool.addresses)
+
+    def residency(
+        self, cascades: Sequence[Cascade], search: Search, elsewhere: Collection[Buffer] = ()
+    ) -> Residency:
+        placing = place_tensors if self.keeps_results else Residency
+        return checked(placing(cascades, search, elsewhere), self.lowered)
+
+    def on_one_core(self, machine: Machine) -> Residency:
+        search, options = self.search(machine, Pool()), self.options
+        in_lrm = options.fusion and not kind_of(self.hw).shares_lrm
+        in_blocks = options.depth_first and self.keeps_results
+        return self.residency(form_cascades(self.lowered.nests, search, in_blocks, in_lrm), search)
+
+    def replicated(self) -> Plan:
+        residency, hw = self.on_one_core(self.machine), self.hw
+        return Plan(
+            self.lowered,
+            place(residency, self.options.prefetch),
+            residency.addresses,
+            hw.cores,
+            1,
+            hw.kind,
         )
-    residency = place_tensors(cascades, search) if keeps_results else Residency(cascades, search)
-    if any(
-        residency.cost(number, residency.budget(number)) == inf for number in range(len(cascades))
-    ):
-        raise _refusal(lowered, cascades, search)
-    placed = place(residency, options.prefetch)
-    return Plan(
-        lowered, placed, residency.addresses, *((1, hw.cores) if splits else (hw.cores, 1)), hw.kind
-    )
+
+    def split(self) -> Plan:
+        """A nest needs what other cores computed, so no tensor stays in one core's L2M."""
+        nests, hw = self.lowered.nests, self.hw
+        alive = lifetimes([Cascade((nest,)) for nest in nests]) if self.keeps_results else {}
+        search = self.search(self.machine, pool := Pool.of(alive, self.machine))
+        residency = checked(
+            Residency([split_across_cores(nest, search) for nest in nests], search), self.lowered
+        )
+        return Plan(
+            self.lowered, place(residency, self.options.prefetch), {}, 1, hw.cores, hw.kind, pool
+        )
+
+    def pipeline(self) -> Plan:
+        """Where all weights can stay in L2M, the samples share the time that reading them takes."""
+        shared = self.machine._replace(read_rate=self.machine.read_rate * self.options.pipelined)
+        with suppress(NpulabError):
+            plan = self.in_stages(shared)
+            if all(placed.stays for placed in plan.cascades):
+                return plan
+        return self.in_stages(self.machine)
+
+    def in_stages(self, machine: Machine) -> Plan:
+        whole, samples = self.on_one_core(machine), self.options.pipelined
+        stages = balanced_stages(whole.costs(), self.hw.cores)
+        passed = passed_on(whole.cascades, stages)
+        # Cores past the last stage run nothing, and give nothing to the pool.
+        machine = machine._replace(cores=len(stages))
+        pool = Pool.of(passed if self.keeps_results else {}, machine, min(samples, len(stages) + 1))
+        search, placed, resident = self.search(machine, pool), list[Placed](), dict[Buffer, int]()
+        for stage in stages:
+            residency = self.residency(whole.cascades[stage.start : stage.stop], search, passed)
+            resident |= residency.addresses
+            for each in place_for_good(residency) or place(residency, self.options.prefetch):
+                after = each.after + stage.start * (each.after >= 0)
+                placed.append(
+                    replace(each, prefetch_at=each.prefetch_at + stage.start, after=after)
+                )
+        return Plan(self.lowered, placed, resident, samples, 1, self.hw.kind, pool, stages)
+
+
+def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
+    """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
+    scheduler = _Scheduler(lowered, hw, options, thrift)
+    if options.pipelined:
+        return scheduler.pipeline()
+    return scheduler.split() if options.split and hw.cores > 1 else scheduler.replicated()

@@ -1,6 +1,6 @@
 """Decides which tensors stay in L2M and where. The rest spill to external memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import inf
 
 from ..lower.views import Buffer
@@ -24,9 +24,16 @@ def lifetimes(cascades: Sequence[Cascade]) -> dict[Buffer, range]:
 
 
 class Residency:
-    def __init__(self, cascades: Sequence[Cascade], search: Search) -> None:
+    def __init__(
+        self, cascades: Sequence[Cascade], search: Search, elsewhere: Collection[Buffer] = ()
+    ) -> None:
+        """The tensors `elsewhere` cannot stay, as another core uses them too."""
         self.cascades, self.search, self.size = cascades, search, search.machine.l2m_size
-        self.alive = {b: span for b, span in lifetimes(cascades).items() if not b.external}
+        self.alive = {
+            b: span
+            for b, span in lifetimes(cascades).items()
+            if not b.external and b not in elsewhere
+        }
         self.addresses: dict[Buffer, int] = {}
         self.held: set[Buffer] = set()
         self.taken: list[list[Block]] = [[] for _ in cascades]
@@ -44,6 +51,9 @@ class Residency:
         if cascade.in_blocks:
             return blocks_cost(cascade, self.search, self.held, budget)
         return self.frontier(number).cost(budget)
+
+    def costs(self) -> list[float]:
+        return [self.cost(number, self.budget(number)) for number in range(len(self.cascades))]
 
     def frontier(self, number: int) -> Frontier:
         (nest,) = (cascade := self.cascades[number]).nests
@@ -92,18 +102,17 @@ class Residency:
                 self.keep(buffer, address)
 
 
-def place_tensors(cascades: Sequence[Cascade], search: Search) -> Residency:
-    roomy = Residency(cascades, search)
+def place_tensors(
+    cascades: Sequence[Cascade], search: Search, elsewhere: Collection[Buffer] = ()
+) -> Residency:
+    roomy = Residency(cascades, search, elsewhere)
     if roomy.keep_all():
         return roomy
-    tight = Residency(cascades, search)
+    tight = Residency(cascades, search, elsewhere)
     tight.keep_profitable()
-
-    def total(plan: Residency) -> float:
-        return sum(plan.cost(number, plan.budget(number)) for number in range(len(cascades)))
 
     return (
         roomy
-        if len(roomy.held) == len(roomy.alive) and total(roomy) <= total(tight) < inf
+        if len(roomy.held) == len(roomy.alive) and sum(roomy.costs()) <= sum(tight.costs()) < inf
         else tight
     )

@@ -1,6 +1,6 @@
 """For one nest: the best tiling at every L2M budget."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import inf, prod
@@ -10,6 +10,7 @@ import numpy as np
 
 from ...isa.costs import Machine
 from ..lower.nests import Nest, PerChannel
+from ..lower.views import Buffer
 from .estimate import OnChip, estimate
 from .frontier import Costed, Frontier
 from .kinds import tiler_of
@@ -30,7 +31,7 @@ _OUTSIDE_THE_ARRAY = dict.fromkeys(
         "l2m_port_bytes",
         "l2m_results",
     )
-    + tuple(key for key in Machine._fields if key.startswith("ext_")),
+    + tuple(key for key in Machine._fields if key.startswith(("ext_", "core_link_"))),
     0,
 )
 _STAGING_LEVELS = (Level.WHOLE, Level.ROW, Level.TILE, Level.INNER)
@@ -136,8 +137,13 @@ def array_candidates(
 
 class Search:
     def __init__(
-        self, machine: Machine, pins: Mapping[Nest, Mapping[str, int]], thrift: float = 0.0
+        self,
+        machine: Machine,
+        pins: Mapping[Nest, Mapping[str, int]],
+        thrift: float = 0.0,
+        pooled: Collection[Buffer] = (),
     ) -> None:
+        self.pooled = pooled
         self.busy_weight = SLACK_WEIGHT + thrift
         self.machine, self.pins, self.tiler = machine, pins, tiler_of(machine)
         self.frontiers: dict[Hashable, Frontier] = {}
@@ -151,7 +157,10 @@ class Search:
     ) -> Frontier:
         pins = self.pins.get(nest, {})
         sizes = part or tuple(dim.size for dim in nest.dims)
-        key = (signature(nest), external, sizes, in_block, tuple(pins.items()))
+        pooled = tuple(
+            s for s in external if self.pooled and nest.accesses[s].view.buffer in self.pooled
+        )
+        key = (signature(nest), external, pooled, sizes, in_block, tuple(pins.items()))
         if key not in self.frontiers:
             is_staged = any(step <= nest.reduction for step in external)
             batches = [
@@ -159,6 +168,7 @@ class Search:
                     tilings if level is tilings.level else replace(tilings, level=level),
                     on_chip,
                     external,
+                    pooled,
                     in_block,
                 )
                 for tilings, on_chip in array_candidates(nest, sizes, self.machine, pins)
@@ -168,9 +178,14 @@ class Search:
         return self.frontiers[key]
 
     def _costed(
-        self, tilings: Tiling, on_chip: OnChip, external: tuple[int, ...], in_block: bool
+        self,
+        tilings: Tiling,
+        on_chip: OnChip,
+        external: tuple[int, ...],
+        pooled: tuple[int, ...],
+        in_block: bool,
     ) -> Costed:
-        found = estimate(tilings, on_chip, external, in_block, self.machine)
+        found = estimate(tilings, on_chip, external, in_block, self.machine, pooled)
         busy = found.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
         cost = found.cycles + self.busy_weight * busy
         if not in_block:

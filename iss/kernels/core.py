@@ -18,6 +18,7 @@ class Core(NamedTuple):
     ext: int
     l2m: int
     probe: int
+    pool: int
     lrm: int
     lrm_pitch: int
     scratch: int

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ...isa.table import Space
 from ...isa.types import Array
 from ..footprint import box_elements, clipped_box, elements_per_pe, is_indexed
 from ..jit import inline, inner
@@ -27,9 +26,7 @@ class _Block(NamedTuple):
 
 @inner
 def memory_of(core: Core, view: Record) -> int:
-    return (
-        core.ext if view.space == Space.ext else core.l2m if view.space == Space.l2m else core.probe
-    )
+    return (core.ext, core.l2m, core.probe, core.pool)[view.space]
 
 
 @inner

@@ -63,7 +63,9 @@ MaxSamples = Annotated[
 ]
 Parallel = Annotated[
     str | None,
-    Option("--parallel", metavar="auto|batch|split", help="How several cores work together."),
+    Option(
+        "--parallel", metavar="auto|batch|split|pipeline", help="How several cores work together."
+    ),
 ]
 Technology = Annotated[
     Path | None, Option("--technology", metavar="FILE", help="Another table of energy and area.")

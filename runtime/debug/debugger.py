@@ -227,7 +227,7 @@ class Debugger:
     def _own(self) -> tuple[Array, Array]:
         """This core's entries, and whether each has started."""
         entries, started = (
-            self.core * self.simulator.trace.length + np.arange(self.simulator.trace.length),
+            np.flatnonzero(self.simulator.trace.core == self.core),
             np.zeros(len(self.order), bool),
         )
         started[self.order[: self.position]] = True

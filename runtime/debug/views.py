@@ -48,7 +48,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
                 }
             )
     for number in line.order.tolist():
-        instruction, core = instructions[trace.pc[number]], number // trace.length + 1
+        instruction, core = instructions[trace.pc[number]], int(trace.core[number]) + 1
         start, end = int(line.start[number]), int(line.end[number])
         details = {
             "line": instruction.line,
@@ -86,9 +86,7 @@ def perfetto_trace(simulator: Simulator, report: Report) -> str:
 
 def _previous_on_engine(simulator: Simulator) -> Array:
     units = (
-        np.arange(len(simulator.trace.pc))
-        // max(1, simulator.trace.length)
-        * len(simulator.kind.engines)
+        simulator.trace.core.astype(np.int64) * len(simulator.kind.engines)
         + simulator.timeline.engine
     )
     order = np.argsort(units, kind="stable")

@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache
+from math import gcd
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike
+from ...isa.program import MAX_REPLICAS
 from .. import arguments
 from .source import DEFAULT_DIMS_KEY, HUB, ZOO, Source, read_onnx
 
@@ -146,20 +148,22 @@ class ModelSpec:
         return next((read_ranges(path) for path in beside if path.is_file()), {})
 
 
-def per_core(graph: "Graph", source: "Graph", cores: int, parallel: str) -> tuple["Graph", bool]:
-    """The graph that each core runs, and whether the cores split one inference between them.
+def per_core(graph: "Graph", source: "Graph", cores: int, parallel: str) -> tuple["Graph", int]:
+    """The graph that runs, and how many copies of it do: with 0, the cores split one between them.
 
-    A symbolic batch that the cores divide is shared out. Otherwise `batch` gives each core all of the model.
+    A symbolic batch is shared out, among the cores or as a pipeline's samples. Otherwise there is a copy for each core.
     """
     declared = {port.name: port.shape for port in source.inputs}
-    batched = [
-        p
+    batches = [
+        p.shape[0] if p.shape and isinstance((declared[p.name] or (0,))[0], str) else 1
         for p in graph.inputs
-        if p.shape and isinstance((declared[p.name] or (0,))[0], str) and p.shape[0] % cores == 0
     ]
-    if cores > 1 and parallel != "split" and batched and len(batched) == len(graph.inputs):
+    batch, copies = gcd(*batches) or 1, cores
+    if parallel == "pipeline" and batch > 1:
+        copies = max(n for n in range(1, MAX_REPLICAS + 1) if batch % n == 0)
+    if copies > 1 and parallel != "split" and batch % copies == 0:
         inputs = tuple(
-            replace(p, shape=(p.shape[0] // cores, *p.shape[1:])) for p in batched if p.shape
+            replace(p, shape=(p.shape[0] // copies, *p.shape[1:])) for p in graph.inputs if p.shape
         )
-        return replace(graph, inputs=inputs), False
-    return graph, parallel != "batch"
+        return replace(graph, inputs=inputs), copies
+    return graph, cores if parallel in ("batch", "pipeline") else 0

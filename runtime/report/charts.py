@@ -64,7 +64,7 @@ def draw_roofline(axes: Any, report: Report) -> None:
 
 
 def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
-    line, length = simulator.timeline, simulator.trace.length
+    line = simulator.timeline
     cuts, rows, names = (
         np.unique(np.linspace(0, max(1, report.cycles), _BINS + 1).astype(np.int64)),
         [],
@@ -72,7 +72,7 @@ def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
     )
     for core in range(min(simulator.cores, 4)):
         for number, engine in sorted(enumerate(simulator.kind.engines), key=lambda e: e[1].duties):
-            own = core * length + np.flatnonzero(line.engine[:length] == number)
+            own = (simulator.trace.core == core) & (line.engine == number)
             rows.append(covered(line.start[own], line.end[own], cuts) / np.diff(cuts))
             names.append(
                 f"{f'core {core} ' * (simulator.cores > 1)}{engine.name} {rows[-1].mean():.0%}"

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ...compiler.schedule.plan import ScheduleOptions
     from ..validation.check import Models
 
-PARALLEL = ("auto", "batch", "split")
+PARALLEL = ("auto", "batch", "split", "pipeline")
 Inputs = Mapping[str, Any]
 
 
@@ -53,7 +53,7 @@ class Frontend:
         self.parallel, self._options = parallel.lower(), options
         self._prepared: Prepared | None = None
         self._sample: Inputs | None = None
-        self._splits = True
+        self._copies = 0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Frontend":
         return copy(self)  # nothing that it holds is changed in place, and weights are large
@@ -97,11 +97,11 @@ class Frontend:
             if not isinstance(value, str | Path)
         }
         graph = self.spec.fixed(self.source, {name: array.shape for name, array in arrays.items()})
-        graph, self._splits = per_core(graph, self.source, self.cores, self.parallel)
+        graph, self._copies = per_core(graph, self.source, self.cores, self.parallel)
         sample = {}
         for port in (port for port in graph.inputs if port.name in arrays):
             array, shape = arrays[port.name], port.shape or ()
-            if shape and not self._splits and self.cores > 1:
+            if shape and self._copies > 1:
                 array = array[: shape[0]]  # the first core's share of the batch
             sample[port.name] = tensors.checked(port.name, array, shape, str(port.dtype))
         samples = [sample] if sample and len(sample) == len(graph.inputs) else []
@@ -112,7 +112,10 @@ class Frontend:
         """Holds only once the model is prepared, which settles how the cores share it."""
         from ...compiler.schedule.plan import ScheduleOptions
 
-        return replace(self._options or ScheduleOptions(), split=self._splits)
+        pipelined = self._copies * (self.parallel == "pipeline")
+        return replace(
+            self._options or ScheduleOptions(), split=not self._copies, pipelined=pipelined
+        )
 
     def compile_for(self, hw: HWConfig, technology: PathLike | None = None) -> Program:
         from ...compiler.pipeline import finished

@@ -19,23 +19,32 @@ _THRIFTS = (1.0, 30.0)
 
 def _core_counts(hw: HWConfig, options: ScheduleOptions) -> list[int]:
     """Cores that would only slow the rest stay idle. Each count's choices include those of half as many."""
-    if not options.split:
+    if not options.split and not options.pipelined:
         return [hw.cores]
     return [*(1 << power for power in range((hw.cores - 1).bit_length())), hw.cores]
+
+
+def _working_machines(hw: HWConfig, options: ScheduleOptions) -> Iterator[HWConfig]:
+    """A pool takes L2M from the weights, so cores with a link are also tried without it."""
+    for cores in _core_counts(hw, options):
+        can_pool = cores > 1 and bool(options.split or options.pipelined)
+        for link in dict.fromkeys((0, hw.core_link_bytes * can_pool)):
+            is_same = (cores, link) == (hw.cores, hw.core_link_bytes)
+            yield hw if is_same else hw.replace(cores=cores, core_link_bytes=link)
 
 
 def _programs(
     lowered: Lowered, hw: HWConfig, options: ScheduleOptions
 ) -> Iterator[Program | NpulabError]:
-    for cores in _core_counts(hw, options):
+    for working in _working_machines(hw, options):
         for thrift in (0.0, *_THRIFTS * (options.objective == "energy")):
             try:
-                working = hw if cores == hw.cores else hw.replace(cores=cores)
                 program = emit(schedule(lowered, working, options, thrift), working)
             except NpulabError as error:
                 yield error
                 continue
-            program.manifest.hw, program.manifest.idle_cores = hw.model_dump(), hw.cores - cores
+            program.manifest.hw = hw.model_dump()
+            program.manifest.idle_cores += hw.cores - working.cores
             yield program
 
 

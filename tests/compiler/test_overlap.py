@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from npulab.compiler.emit.boxes import Box
 from npulab.isa.expr import bounds, greatest, least, variable
 from npulab.isa.table import Duty
-from npulab.runtime import HWConfig, Job, ScheduleOptions
+from npulab.runtime import Job, ScheduleOptions
 
 BOXES = st.builds(
     Box,
@@ -46,20 +46,17 @@ def test_bounds_hold_every_value_and_are_exact_for_one(low, more, factor, diviso
     assert more or found == (values[0], values[0])
 
 
-@pytest.mark.parametrize(
-    "hw",
-    [
-        HWConfig("qc-n", lrm_size=512, l2m_size="1MB"),
-        HWConfig("tpu-v6e", array_rows=16, array_cols=16, lrm_size="1MB", l2m_size="1MB"),
-    ],
-)
-def test_a_nest_reads_its_first_tile_before_the_last_one_of_its_input_is_stored(hw):
-    model, options = "zoo:conv_chain:layers=4,width=32", ScheduleOptions(fusion=False)
-    job = Job(model, hw, shapes={"input": (1, 3, 96, 96)}, options=options)
-    assert job.validate().passed
-    job.run(check=True)
-    simulator = job.simulator
-    regions = np.array([each.region for each in simulator.decoded.instructions])[simulator.trace.pc]
+@pytest.mark.parametrize("hw", ["qc-u", "tpu-v6e"])
+def test_nests_read_their_first_tiles_before_the_one_before_has_stored_its_last(hw):
+    job = Job("zoo:resnet18", hw, options=ScheduleOptions(fusion=False))
+    simulator, line = job.simulator, job.simulator.timeline
+    regions = np.array([int(i.region[1:]) for i in simulator.decoded.instructions])[
+        simulator.trace.pc
+    ]
     stores, reads = simulator.has_duty(Duty.store), simulator.has_duty(Duty.load, Duty.matmul)
-    first_read = simulator.timeline.start[reads & (regions == "r3")].min()
-    assert first_read < simulator.timeline.done[stores & (regions == "r2")].max()
+    early = [
+        line.start[reads & (regions == n + 1)].min() < line.done[stores & (regions == n)].max()
+        for n in range(regions.max())
+    ]
+    assert sum(early) >= 4
+    job.run(check=True)

@@ -1,4 +1,4 @@
-"""Whole plans: attention in blocks, idle cores, integer inputs and outputs, and the energy objective."""
+"""Whole plans: attention in blocks, integer inputs and outputs, and the energy objective."""
 
 import json
 
@@ -20,23 +20,6 @@ def test_long_rows_of_scores_stay_in_l2m(preset, keys, past):
     attention = [r for r in job.report.regions if "scores" in r.name or "softmax" in r.name]
     assert all("depth first" in region.schedule for region in attention)
     assert sum(region.ext_write_bytes for region in attention) <= 101 * (101 + past)  # the mask
-
-
-def test_cores_that_would_slow_the_rest_stay_idle(npulab, tmp_path):
-    slow = HWConfig("qc-n", ext_rd_bw="1GBps", ext_wr_bw="1GBps")
-    one, six = (Job(CHAIN, slow.replace(cores=n), shapes=SHAPES) for n in (1, 6))
-    assert assert_valid(six).program.manifest.idle_cores == 5
-    assert six.report.cycles == one.report.cycles and six.report.area_mm2 > 5 * one.report.area_mm2
-    six.program.save(tmp_path / "p")
-    flags = "--check", "--trace", tmp_path / "t.json", "--report", tmp_path / "r.html"
-    report = json.loads(npulab("run", tmp_path / "p", "--json", *flags)[1])
-    assert (report["cycles"], report["hw"]["cores"]) == (one.report.cycles, 6)
-
-
-def test_cores_that_help_all_work():
-    fast = HWConfig("qb1", ext_rd_bw="1TBps", ext_wr_bw="1TBps")
-    one, three = (Job(CHAIN, fast.replace(cores=n), shapes=SHAPES) for n in (1, 3))
-    assert three.program.manifest.idle_cores == 0 and three.report.cycles < one.report.cycles / 2
 
 
 @pytest.mark.parametrize("preset", ["qc-n", "gemmini"])

@@ -19,7 +19,7 @@ def _reaches(simulator):
     """For each instruction that runs, the set of those that are known to finish before it, as bits."""
     trace, line, before, latest = simulator.trace, simulator.timeline, {}, {}
     for number in line.order.tolist():
-        unit = number // trace.length, line.engine[number]
+        unit = trace.core[number], line.engine[number]
         earlier = [
             *trace.edges[trace.first_edge[number] : trace.first_edge[number + 1]].tolist(),
             *latest.get(unit, ()),

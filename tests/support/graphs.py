@@ -1,6 +1,7 @@
 """Small ONNX graphs for tests: by hand, and seeded at random."""
 
 import random
+from unittest.mock import patch
 
 import numpy as np
 
@@ -361,3 +362,21 @@ def check_random_graph_fused(seed):
     machines = [random_hardware(seed, **slow), random_wide_mesh(seed, **slow, **tight)]
     job = assert_same_on(random_model(seed), random_matrix(seed), machines)
     return any("fused" in region.schedule for region in job.report.regions)
+
+
+def check_random_graph_on_several_cores(seed):
+    """Split and as a pipeline, with a link or without. All cores work, whether or not that is faster."""
+    keys = {
+        "cores": 2 + seed % 3,
+        "core_link_bytes": seed % 4 * 5,
+        "core_link_latency_cycles": seed % 50,
+    }
+    hw = (random_matrix, random_hardware, random_wide_mesh)[seed // 4 % 3](seed, **keys)
+    model = random_model(seed)
+    for parallel, reference in (("split", hw.replace(cores=1)), ("pipeline", hw)):
+        expected = Job(model, reference, parallel="batch").run()
+        with patch("npulab.runtime.runs.portfolio._working_machines", lambda hw, options: [hw]):
+            job = assert_valid(Job(model, hw, parallel=parallel))
+        for name, array in job.run(check=True).items():
+            assert np.array_equal(array, expected[name]), f"{name} depends on the hardware"
+    return job

@@ -96,6 +96,10 @@ class Costs:
         name = self.operands[key].name
         return BITS[self.names[name]["type"].name if name in self.names else name.split(".")[1]]
 
+    def in_pool(self):
+        views = (self.operands[key].name for key in ("dst", "src") if self.op in ("read", "write"))
+        return any(self.names[view]["space"].name == "pool" for view in views)
+
     def dma(self):
         far, near = (
             self.operands[key].name
@@ -122,6 +126,8 @@ class Costs:
             BITS[self.names[far]["type"].name] // 8,
             list(zip(strides, counts, strict=True)),
         )
+        if self.in_pool():
+            return up(paid(size, lanes, self.hw.l2m_word_bytes), self.hw.core_link_bytes)
         total, self.moved = paid(size, lanes, burst), size * prod(counts)
         if self.op == "gather":
             total += up(counts[0] * self.bits("index") // 8, burst) * burst
@@ -327,9 +333,18 @@ def issued(statements, scope, names, hw):
                 "engine": engine,
                 "left": cycles,
                 "moved": costs.moved,
+                "in_pool": costs.in_pool(),
                 "waits": waits,
                 "signal": signal and signal.name,
             }
+
+
+def issued_by(core, statements):
+    owner = core
+    for statement in statements:
+        owner = statement.operands["number"] if statement.mnemonic == ".core" else owner
+        if owner == core or statement.mnemonic in (".view", ".grid"):
+            yield statement
 
 
 class Channel:
@@ -365,7 +380,11 @@ class Channel:
 def start_cycles(text, hw):
     """When each instruction starts, core after core, and when the run ends."""
     statements, cores = parse_program(text), range(hw.cores)
-    programs = [list(issued(statements, {"core": core}, {}, hw)) for core in cores]
+    programs = [
+        list(issued(list(issued_by(core, statements)), {"core": core}, {}, hw)) for core in cores
+    ]
+    signals = [{instruction["signal"] for instruction in program} for program in programs]
+    last_done = Counter()
     latency = dict.fromkeys(("read", "write"), in_cycles(hw.ext_latency_ns, hw))
     latency |= dict.fromkeys(("load", "store"), hw.flow_latency_cycles)
     latency["matrix"] = sum(swap_and_skew(hw)) * (hw.weight_buffers == 2)
@@ -381,7 +400,9 @@ def start_cycles(text, hw):
         return all(
             semaphores[c, name.removeprefix("all.")] >= times
             for name, times in instruction["waits"]
-            for c in (cores if name.startswith("all.") else [core])
+            for c in (
+                [c for c in cores if name[4:] in signals[c]] if name.startswith("all.") else [core]
+            )
         )
 
     def wanting(engines):
@@ -402,7 +423,11 @@ def start_cycles(text, hw):
         instruction["left"] -= works
         if not instruction["left"]:
             del running[unit]
-            completions[tick + 1 + latency.get(unit[1], 0)].append((unit[0], instruction))
+            delay = (
+                hw.core_link_latency_cycles if instruction["in_pool"] else latency.get(unit[1], 0)
+            )
+            last_done[unit] = max(last_done[unit], tick + 1 + delay)
+            completions[last_done[unit]].append((unit[0], instruction))
 
     while True:
         for core, instruction in completions.pop(tick, ()):
@@ -411,7 +436,10 @@ def start_cycles(text, hw):
         if not unfinished:
             return [instruction["start"] for program in programs for instruction in program], tick
         for engines, channel in channels.items():
-            if candidates := wanting(engines):
+            candidates = wanting(engines)
+            for unit in [unit for unit in candidates if candidates[unit]["in_pool"]]:
+                advance(unit, candidates.pop(unit), True)
+            if candidates:
                 holder, works = channel.grant(candidates, tick)
                 advance(holder, candidates[holder], works)
         on_chip = wanting(("load", "store", "alu", "requant", "matrix"))
