@@ -64,6 +64,8 @@ class Tensor(_Record):
     scale: float | None = None
     zero_point: int = Field(0, ge=-(2**31), le=2**31)
     sentinels: list[Sentinel] = Field([], max_length=64)
+    # Of scores under a causal mask: columns past `row + diagonal` may not have been computed.
+    diagonal: int | None = Field(None, ge=-(2**31), le=2**31)
 
     @property
     def device_type(self) -> str:
@@ -103,6 +105,7 @@ class Region(_Record):
     nodes: list[str] = []
     ops: list[str] = []
     macs: Amount = 0
+    skipped_macs: Amount = 0  # of those, the ones that a causal mask made needless
     work: Work | None = None
     outputs: list[Tensor] = []
     tolerance: float = Field(default=0.0, ge=0, le=2**-8)  # of a tensor's full scale

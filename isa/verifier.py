@@ -134,7 +134,7 @@ class _Binder:
                     raise _Invalid(f"{operand.name}: {problem}") from None
             else:
                 bound[operand.name] = operand.default
-        known = [*bound, *(("wait", "signal") if spec.duty is not None else ())]
+        known = [*bound, *(("wait", "signal", "when") if spec.duty is not None else ())]
         for key in statement.operands:
             if key not in known:
                 raise _Invalid(f"has no operand '{key}'. {suggest(key, known)}")
@@ -159,6 +159,8 @@ class _Binder:
         for wait in waits:
             _require(isinstance(wait, Wait), "wait: must look like [loaded>=i+1]")
             self.integer(wait.times)
+        if "when" in statement.operands:
+            operands["when"] = self.integer(statement.operands["when"])
         signal = _word(statement.operands.get("signal"))
         _require(signal or "signal" not in statement.operands, "signal: must be a name")
         self.executed += prod(loop.trips for loop in self.loops) * (1 + len(waits) // 8)

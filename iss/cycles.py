@@ -5,7 +5,15 @@ from ..isa.costs import Machine
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from . import kinds
-from .footprint import box_elements, clipped_box, is_indexed, is_probe, lengths, positions_of
+from .footprint import (
+    box_elements,
+    clipped_box,
+    is_idle,
+    is_indexed,
+    is_probe,
+    lengths,
+    positions_of,
+)
 from .jit import inner
 from .records import BITS, BUS, BYTES, LRM, Record
 
@@ -79,7 +87,7 @@ def _paid_l2m_bytes(ins: Record, element: Record, view: Record, machine: Machine
 @inner
 def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
     """How long `ins` holds its engine. Adds what it does to `events`."""
-    if ins.family == Family.SYNC or is_probe(ins):
+    if is_idle(ins) or is_probe(ins):
         return 1
     if ins.family == Family.DMA:
         return _dma(ins, machine, events)

@@ -9,7 +9,7 @@ from ..isa.kinds import kind_of
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
-from .footprint import is_probe, positions_of, row_pitch, window_pitch
+from .footprint import is_idle, is_probe, positions_of, row_pitch, window_pitch
 from .jit import as_int, entry_of_build, inner
 from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions
 from .kernels.core import LISTED_WORDS, Core, list_active
@@ -102,6 +102,8 @@ def execute(
         number = entries[position]
         pc, which = as_int(trace.pc[number]), as_int(trace.core[number])
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
+        if is_idle(ins):
+            continue
         has_rows = space.shared_lrm_size > 0 and ins.grid[0] > 0
         core = Core(
             as_int(space.ext.ctypes.data),
@@ -117,7 +119,7 @@ def execute(
                 return position
         elif ins.family == Family.SHIFT:
             links.shift(ins, core)
-        elif ins.family != Family.SYNC:
+        else:
             per_group = list_active(ins, core, space.pes)
             sources = space.pes
             if ins.a.place == WINDOW:

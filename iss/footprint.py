@@ -39,6 +39,12 @@ def is_indexed(ins: Record) -> bool:
 
 
 @inner
+def is_idle(ins: Record) -> bool:
+    """Whether it only waits and signals."""
+    return ins.family == Family.SYNC or ins.when <= 0
+
+
+@inner
 def is_probe(ins: Record) -> bool:
     return ins.family == Family.FLOW and ins.tensor.space == Space.probe
 
@@ -210,7 +216,7 @@ def _values_in_range(ins: Record) -> bool:
 @inner
 def check(ins: Record, machine: Machine, reach: Array) -> Fault:
     """Widens `reach`, the least and greatest address in each memory, by what `ins` touches."""
-    if ins.family == Family.SYNC:
+    if is_idle(ins):
         return Fault.NONE
     if ins.family == Family.DMA:
         return _check_dma(ins, machine, reach)

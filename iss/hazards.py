@@ -15,7 +15,15 @@ from ..isa import costs
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
-from .footprint import box_elements, clipped_box, lengths, looks_up, positions_of, row_pitch
+from .footprint import (
+    box_elements,
+    clipped_box,
+    is_idle,
+    lengths,
+    looks_up,
+    positions_of,
+    row_pitch,
+)
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
 from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
@@ -256,6 +264,8 @@ def inspect(
                 clock[other] = max(clock[other], shadow.clocks[earlier, other])
         clock[unit], shadow.latest[unit] = number + 1, number
         ins = resolve(code, frame, as_int(trace.pc[number]), as_int(trace.turn[number]), core)
+        if is_idle(ins):
+            continue
         if ins.family == Family.DMA and box_elements(ins):
             for which, view in enumerate((ins.source, ins.index, ins.tensor)):
                 if view.rank:
@@ -269,7 +279,7 @@ def inspect(
                         which != 1 and looks_up(ins, which == 0),
                         which == 2,
                     )
-        elif ins.family != Family.DMA and ins.family != Family.SYNC:
+        elif ins.family != Family.DMA:
             _touch_operands(shadow, trace, line, number, ins)
         if shadow.finding[0] != _FINE:
             return number

@@ -11,7 +11,7 @@ from ..isa.costs import Machine
 from ..isa.types import Array
 from .cycles import cycles_of
 from .decode import Code, Decoded
-from .footprint import check, positions_of, window_pitch
+from .footprint import check, is_idle, positions_of, window_pitch
 from .jit import as_int, entry, inner
 from .operands import Frame, evaluate, new_frame, resolve
 from .records import EVENTS, EVERY_CORE, LRM_SPACE, NEVER, Fault
@@ -127,7 +127,7 @@ def unroll(
         for space in range(len(sizes)):
             if reach[space, 0] < 0 or reach[space, 1] > sizes[space]:
                 return Fault.OUTSIDE.value, number
-        positions = positions_of(ins.active)
+        positions = 0 if is_idle(ins) else positions_of(ins.active)
         trace.largest[0] = max(trace.largest[0], positions)
         trace.largest[1] = max(trace.largest[1], positions * window_pitch(ins))
         events = trace.events[pc]

@@ -1,6 +1,6 @@
 """One tiled nest as loops of instructions. `schedule/tiling.py` draws the loops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from math import prod
 
@@ -17,8 +17,14 @@ from .writer import Loop, Op
 
 
 class NestEmitter:
-    def __init__(self, operands: Operands, member: Member, base: int) -> None:
-        """`base` is the address in L2M from which the member's offsets count."""
+    def __init__(
+        self, operands: Operands, member: Member, base: int, limits: Mapping[int, Int]
+    ) -> None:
+        """`base` is the address in L2M from which the member's offsets count.
+
+        Tiles that start at a dim's entry in `limits`, or later, are left out.
+        """
+        self.limits = limits
         self.operands, self.member, self.base = operands, member, base
         self.name, self.writer, self.cursor = operands.name, operands.views.writer, operands.cursor
         self.tiling, self.nest = member.tiling, member.tiling.nest
@@ -46,7 +52,8 @@ class NestEmitter:
             cursor.tile_in_slab = loops.enter_context(self.writer.loop("c", tiling.slab))
             cursor.channel_tile = outer * trips + slab * tiling.slab + cursor.tile_in_slab
             cursor.origins[nest.channel] += cursor.tile_in_slab * width
-            self.channel_tile(mapping)
+            with self.writer.when(self.is_needed([nest.channel])):
+                self.channel_tile(mapping)
         add_waits(self.emitted, self.operands)
         return self.emitted
 
@@ -58,6 +65,7 @@ class NestEmitter:
             # A product's last k tile is padded, as its weights are.
             is_padded = nest.steps[nest.reduction].duty is Duty.multiply
             cursor.k_tile = self.open(loops, "k", nest.reduced, is_padded)
+            loops.enter_context(self.writer.when(self.is_needed(nest.reduced)))
             self.refill(Level.INNER)
             self.steps(
                 mapping, range(nest.reduction if self.is_stationary else 0, nest.reduction + 1)
@@ -66,6 +74,10 @@ class NestEmitter:
         self.steps(mapping, range(nest.reduction + 1, len(nest.steps)))
         if box := self.operands.boxes.get(nest.store):
             self.emitted.transfers[nest.store] = box.write(cursor.counts, cursor.ends)
+
+    def is_needed(self, dims: Iterable[int]) -> Int | None:
+        limited = (dim for dim in dims if dim in self.limits and self.tiling.trips[dim] > 1)
+        return next((self.limits[dim] - self.cursor.origins[dim] for dim in limited), None)
 
     def open(
         self, loops: ExitStack, prefix: str, dims: Iterable[int], is_padded: bool = False

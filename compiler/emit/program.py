@@ -1,4 +1,4 @@
-"""Emitting: cascades one after another, the waits between them, and the manifest."""
+"""Emitting: cascades one after another, and the waits between them."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -6,20 +6,21 @@ from contextlib import ExitStack
 from ...hwconfigs.config import HWConfig
 from ...isa.expr import Int, variable
 from ...isa.kinds import kind_of
-from ...isa.program import Allocation, Manifest, Program, Region
+from ...isa.program import Program
 from ...isa.syntax import print_program
 from ...isa.table import CORE, VERSION
 from ..lower.nests import Nest
 from ..lower.views import Buffer, dense_strides
-from ..lower.work import port_bytes, work_of
 from ..schedule.placement import Member, Placed
 from ..schedule.plan import Plan
+from ..schedule.skipping import key_limits
 from .cursor import Cursor
 from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
 from .kinds import MAPPINGS
 from .layout import Layout
 from .lrm_map import in_each_pe, in_shared_rows
+from .manifest import manifest_of
 from .nest import NestEmitter
 from .operands import Operands
 from .overlap import overlap
@@ -105,7 +106,9 @@ class _Emitter:
             )
         return starts
 
-    def member(self, placed: Placed, member: Member, block: list[Int]) -> Ends:
+    def member(
+        self, placed: Placed, member: Member, block: list[Int], key_limit: Int | None
+    ) -> Ends:
         nest = member.tiling.nest
         self.enter_again(nest)
         self.writer.line(comment=self.plan.describe(placed, member.tiling))
@@ -116,7 +119,10 @@ class _Emitter:
         else:
             lrm_map = in_each_pe(member.tiling, self.lrm_top)
         operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest], lrm_map)
-        return NestEmitter(operands, member, placed.address).emit(self.mapping).ends(operands)
+        limits = {} if key_limit is None else {placed.cascade.causal[nest].key_dim: key_limit}
+        return (
+            NestEmitter(operands, member, placed.address, limits).emit(self.mapping).ends(operands)
+        )
 
     def cascade(self, placed: Placed) -> None:
         if placed.cascade.fused:
@@ -127,7 +133,11 @@ class _Emitter:
             counts = enumerate(placed.cascade.counts)
             block = [loops.enter_context(self.writer.loop(f"b{a}", n)) for a, n in counts]
             block += [variable(CORE)] * (self.plan.sharers > 1)
-            nests = [self.member(placed, member, block) for member in placed.members]
+            limits = key_limits(placed.cascade, placed.tilings, block)
+            nests = [
+                self.member(placed, member, block, limits.get(member.tiling.nest))
+                for member in placed.members
+            ]
         self.order(placed, nests)
 
     def order(self, placed: Placed, nests: list[Ends]) -> None:
@@ -205,85 +215,6 @@ class _Emitter:
         return print_program(self.writer.statements)
 
 
-def _regions(plan: Plan, layout: Layout) -> list[Region]:
-    members = {m.tiling.nest: (m, placed) for placed in plan.cascades for m in placed.members}
-    regions = []
-    for number, region in enumerate(plan.lowered.regions):
-        notes = []
-        for nest in region.nests:
-            member, placed = members[nest]
-            notes.append(
-                plan.describe(placed, member.tiling) + ", depth first" * placed.cascade.in_blocks
-            )
-        regions.append(
-            Region(
-                label=f"r{number}",
-                name=region.name,
-                nodes=list(region.nodes),
-                ops=list(region.ops),
-                macs=plan.replicas * sum(nest.macs for nest in region.nests),
-                work=work_of(region.nests, plan.replicas),
-                outputs=[layout.tensor(output) for output in region.outputs],
-                tolerance=region.tolerance,
-                schedule="; ".join(notes),
-            )
-        )
-    return regions
-
-
-def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
-    region_of = plan.lowered.region_of
-    spans = [[region_of[nest] for nest in placed.cascade.nests] for placed in plan.cascades]
-    blocks = [
-        (b.name, "tensor", address, b.size, layout.alive[b]) for b, address in plan.resident.items()
-    ]
-    for number, placed in enumerate(plan.cascades):
-        name = plan.lowered.regions[spans[number][0]].name
-        kind = (
-            "weights"
-            if 2 * sum(stream.l2m_bytes for stream in placed.streams) > placed.size
-            else "staging"
-        )
-        blocks.append(
-            (name, kind, placed.address, placed.size, range(placed.prefetch_at, number + 1))
-        )
-    return [
-        Allocation.model_validate(
-            {"name": name, "kind": kind, "address": address, "size": size}
-            | {
-                "first_region": min(spans[cascades[0]]),
-                "last_region": max(spans[cascades[0]] + spans[cascades[-1]]),
-            }
-        )
-        for name, kind, address, size, cascades in blocks
-        if size
-    ]
-
-
 def emit(plan: Plan, hw: HWConfig) -> Program:
-    emitter, lowered = _Emitter(plan, hw), plan.lowered
-    layout = emitter.layout
-    read, loaded, written = (plan.replicas * size for size in port_bytes(lowered))
-    manifest = Manifest(
-        model=lowered.name,
-        hw=hw.model_dump(),
-        weight_bytes=layout.weight_bytes,
-        ext_bytes=layout.size,
-        temp_ext_bytes=plan.replicas * layout.temp_bytes,
-        probe_bytes=layout.probe_bytes,
-        read_bytes=read,
-        loaded_bytes=loaded,
-        written_bytes=written,
-        replicas=plan.replicas,
-        idle_cores=hw.cores - len(plan.stages) if plan.stages else 0,
-        stages=len(plan.stages) or 1,
-        pool_bytes=plan.pool.size,
-        ext_stride=layout.ext_stride,
-        probe_stride=layout.probe_stride,
-        inputs=[layout.tensor(port) for port in lowered.inputs],
-        outputs=[layout.tensor(port) for port in lowered.outputs],
-        regions=_regions(plan, layout),
-        allocations=_allocations(plan, layout),
-        fixed_point=list(lowered.fixed_point),
-    )
-    return Program(emitter.text(), manifest, layout.image)
+    emitter = _Emitter(plan, hw)
+    return Program(emitter.text(), manifest_of(plan, emitter.layout, hw), emitter.layout.image)

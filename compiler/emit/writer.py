@@ -74,6 +74,7 @@ class Writer:
         self.statements: list[Statement] = []
         self.loops: tuple[Loop, ...] = ()
         self.region = ""
+        self.condition: Int | None = None
         self.ops: list[Op] = []
         self.declared: dict[str, Statement] = {}
 
@@ -88,6 +89,7 @@ class Writer:
         return variable(name)
 
     def op(self, mnemonic: str, semaphore: str, **operands: Any) -> Op:
+        operands |= {} if self.condition is None else {"when": self.condition}
         self.ops.append(
             Op(self.line(mnemonic, **operands), self.loops, semaphore, len(self.statements))
         )
@@ -109,3 +111,11 @@ class Writer:
         yield variable(name)
         self.line("end")
         self.loops = self.loops[:-1]
+
+    @contextmanager
+    def when(self, condition: Int | None) -> Iterator[None]:
+        """What is written inside does nothing unless `condition` is above 0. With None, that stays as it is."""
+        outer = self.condition
+        self.condition = outer if condition is None else condition
+        yield
+        self.condition = outer

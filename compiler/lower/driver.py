@@ -16,6 +16,7 @@ from ..graph.masks import Masks, sentinels_in
 from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
 from . import arithmetic, masked, operators  # noqa: F401  (operators register themselves)
+from .causal import causal_nests
 from .fuse import Unsupported
 from .mask_rules import lower_masked
 from .memory import Memory, new_view, stored
@@ -342,4 +343,5 @@ def lower(
         tuple(outputs),
         tuple(fixed_point),
         tensors,
+        causal_nests(context.softmaxes, nests, memory.regions),
     )

@@ -22,6 +22,7 @@ from ..graph.masks import (
 )
 from . import arithmetic, mask_arithmetic, masked, reducing
 from .arithmetic import BOOL
+from .causal import noting_softmax
 from .masked import EXP_GAP, ZERO, Level, Masked, Plain
 from .site import Context, Site
 from .terms import alu
@@ -159,17 +160,18 @@ def _order(case: _Case) -> Results:
 def _softmax(case: _Case) -> Results:
     context, tensor = case.context, case.tensor(0)
     (code,) = masked.coded(context, [tensor], EXP_GAP)
+    axes = Site(context, case.node).row_axes(len(tensor.shape))
     name, lost = case.node.outputs[0], [x.flag for x in tensor.levels if x.value == -np.inf]
     if lost and any(reader.op == "IsNaN" for reader in context.graph.consumers[name]):
         # A row of minus infinity gives NaN, which PyTorch's attention then replaces.
         flag = arithmetic.as_value(
             masked.spread(context, masked.any_of(context, lost), tensor.shape)
         )
-        axes = Site(context, case.node).row_axes(len(tensor.shape))
         context.undefined[name] = masked.spread(
             context, reducing.extreme_over(context, "min", flag, axes), tensor.shape
         )
-    return case.lower({0: code.value}, named=True)
+    with noting_softmax(context, tensor, code, axes):
+        return case.lower({0: code.value}, named=True)
 
 
 @_rule("LogSoftmax", "ReduceLogSumExp")

@@ -29,6 +29,7 @@ class Memory:
         self.model = model  # as the user wrote it: regions begin and end at its tensors
         self.known: dict[Term, Load] = {}
         self.meanings: dict[Term, Value] = {}
+        self.contents: dict[Buffer, list[tuple[Term, View]]] = {}
         self.nests: list[Nest] = []
         self.regions: list[Region] = []
         self.unclaimed: dict[Buffer, list[Nest]] = {}
@@ -77,6 +78,7 @@ class Memory:
     def write(self, term: Term, target: View, order: Sequence[int]) -> None:
         if prod(term.shape):
             self.nests.append(build_nest(term, self.known, order, target))
+            self.contents.setdefault(target.buffer, []).append((term, target))
             self.unclaimed.setdefault(target.buffer, []).append(self.nests[-1])
 
     def claim(self, term: Term, view: View) -> None:

@@ -128,6 +128,30 @@ class Nest:
         return {n: step.table for n, step in enumerate(self.steps) if step.table is not None}
 
 
+class Softmax(NamedTuple):
+    """One whose mask hides every key past `query + diagonal`, and its two passes over each row."""
+
+    largest: Nest
+    total: Nest
+    queries: int
+    keys: int
+    diagonal: int
+
+
+class Causal(NamedTuple):
+    """Of a nest that need not compute the keys past `query + diagonal`."""
+
+    query_dim: int
+    key_dim: int
+    first_key: int  # at which the nest's own start
+    diagonal: int
+
+    def needed_share(self, nest: Nest) -> float:
+        keys = nest.dims[self.key_dim].size
+        seen = np.arange(nest.dims[self.query_dim].size) + 1 + self.diagonal - self.first_key
+        return float(seen.clip(0, keys).mean() / keys)
+
+
 @dataclass(frozen=True)
 class Stored:
     """A tensor of the model, in memory: each element is worth `(integer - zero) * scale`."""
@@ -159,6 +183,7 @@ class Lowered:
     outputs: tuple[Stored, ...]
     fixed_point: tuple[FixedPoint, ...]
     tensors: tuple[Port, ...]  # the type and shape of each tensor of the graph, for printing it
+    causal: Mapping[Nest, Causal]
 
     @cached_property
     def region_of(self) -> dict[Nest, int]:

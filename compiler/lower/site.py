@@ -1,6 +1,6 @@
 """What an operator's lowering sees, and the registry in which it is declared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +13,7 @@ from ..graph.ir import Graph, Node, is_float
 from ..graph.masks import Masks
 from .fuse import Unsupported, require
 from .memory import Memory
+from .nests import Softmax
 from .ranges import RangeBook
 from .terms import Term, alu, const, load, lookup
 from .values import FLOAT, Operand, QuantizedConstant, Value, element_of, fraction_bits
@@ -91,6 +92,9 @@ class Context:
     masked: dict[str, "Masked"] = field(default_factory=dict)  # the tensors that hold sentinels
     undefined: dict[str, Value | Array] = field(default_factory=dict)  # where a tensor is NaN
     fixed_point: dict[str, FixedPoint] = field(default_factory=dict)
+    softmaxes: list[Softmax] = field(default_factory=list)  # the causal ones
+    # By the identities of a mask's flags, which the tensor beside it keeps in use.
+    diagonals: dict[Hashable, tuple[int | None, "Masked"]] = field(default_factory=dict)
 
     def narrow(self, name: str, low: float, high: float, loose: bool) -> tuple[float, float]:
         """An interval, cut down to what is known about the tensor `name`."""

@@ -64,11 +64,19 @@ def _weight_bytes(nest: Nest) -> int:
     return prod(sizes) * nest.weights.type.bits // 8 if nest.weights else 0
 
 
-def _product(nest: Nest, copies: int) -> Product:
+def _part(amount: int, share: float) -> int:
+    return amount if share == 1 else int(amount * share)
+
+
+def _needed_share(lowered: Lowered, nest: Nest) -> float:
+    return lowered.causal[nest].needed_share(nest) if nest in lowered.causal else 1
+
+
+def _product(nest: Nest, copies: int, share: float) -> Product:
     second = nest.accesses.get(nest.reduction)
     element = nest.weights.type if nest.weights else nest.accesses[nest.reduction].view.buffer.type
     return Product(
-        macs=copies * min(nest.macs, prod(dim.size for dim in nest.dims)),
+        macs=copies * _part(min(nest.macs, prod(dim.size for dim in nest.dims)), share),
         a_bits=nest.steps[nest.reduction - 1].type.bits,
         b_bits=element.bits,
         b_bytes=copies * (touched_bytes(second, nest) if second else _weight_bytes(nest)),
@@ -77,10 +85,19 @@ def _product(nest: Nest, copies: int) -> Product:
     )
 
 
+def work_of(lowered: Lowered, nests: tuple[Nest, ...], copies: int) -> Work:
+    return _work(nests, tuple(_needed_share(lowered, nest) for nest in nests), copies)
+
+
 @lru_cache(maxsize=4096)
-def work_of(nests: tuple[Nest, ...], copies: int) -> Work:
+def _work(nests: tuple[Nest, ...], shares: tuple[float, ...], copies: int) -> Work:
     """A value that several passes work out again counts once."""
-    once = {key: (op, count) for nest in nests for key, op, count in _alu_steps(nest)}
+    share = dict(zip(nests, shares, strict=True))
+    once = {
+        key: (op, _part(count, share[nest]))
+        for nest in nests
+        for key, op, count in _alu_steps(nest)
+    }
     alu = Counter[str]()
     for op, count in once.values():
         alu[op] += copies * count
@@ -90,7 +107,7 @@ def work_of(nests: tuple[Nest, ...], copies: int) -> Work:
         if n.reduction >= 0 and TABLE[n.steps[n.reduction].op].duty is Duty.multiply
     )
     return Work(
-        products=[_product(nest, copies) for nest in multiplying],
+        products=[_product(nest, copies, share[nest]) for nest in multiplying],
         alu=dict(alu),
         weight_bytes=copies * sum(map(_weight_bytes, nests)),
     )
@@ -104,7 +121,7 @@ def port_bytes(lowered: Lowered) -> tuple[int, int, int]:
     for nest in lowered.nests:
         for step, access in nest.accesses.items():
             if (buffer := access.view.buffer) not in written:
-                size = touched_bytes(access, nest)
+                size = _part(touched_bytes(access, nest), _needed_share(lowered, nest))
                 read[buffer] = max(read.get(buffer, 0), size)
                 if step != nest.reduction:
                     loaded[buffer] = max(loaded.get(buffer, 0), size)

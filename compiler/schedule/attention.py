@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from ...isa.costs import ceil_div
-from ..lower.nests import Nest
+from ..lower.nests import Causal, Nest
 from ..lower.terms import Role
 from ..lower.views import Access, Buffer, Index
 from .allocation import gaps
@@ -18,6 +18,8 @@ from .tile_sizes import balanced
 _LONGEST = 12  # nests: two products at either end, with a cache, and the passes of a masked Softmax
 # Of L2M, for the scores. The rest stages the keys, values and mask.
 _SHARES = (0.85, 0.7, 0.5)
+# A block computes every key that its last query sees. In n parts, that is (n + 1) / 2n of the scores.
+_CAUSAL_PARTS = (2, 4, 8, 16)
 
 
 def with_masks_first(nests: Sequence[Nest]) -> list[Nest]:
@@ -85,8 +87,11 @@ class Attention(NamedTuple):
                 slots[buffer] = next(a for a, b in gaps(busy, 1 << 62) if b - a >= size), size
         return slots
 
-    def cascades(self, l2m_size: int) -> Iterator[Cascade]:
-        """With as many queries as fit, and if all do, with several heads."""
+    def cascades(self, l2m_size: int, masks: Mapping[Nest, Causal]) -> Iterator[Cascade]:
+        """With as many queries as fit, and if all do, with several heads. Under a causal mask, also with fewer."""
+        causal = {nest: masks[nest] for nest in self.nests if nest in masks}
+        if any(self.axis_of[n].get(c.query_dim) != len(self.sizes) - 1 for n, c in causal.items()):
+            causal = {}
         row_bytes, blocks = (
             max(at + size for at, size in self._slots(1).values()),
             dict[tuple[int, ...], None](),
@@ -98,10 +103,16 @@ class Attention(NamedTuple):
                 rows //= size
             blocks[tuple(block)] = None
         spans = {nest: {d: Span(a) for d, a in axes.items()} for nest, axes in self.axis_of.items()}
-        for each in (block for block in blocks if block != self.sizes):
-            counts = tuple(map(ceil_div, self.sizes, each))
+        options = [(each, dict[Nest, Causal]()) for each in blocks if each != self.sizes]
+        if causal:
+            most, ones = max(each[-1] for each in blocks), [1] * (len(self.sizes) - 1)
+            parts = [(*ones, min(most, ceil_div(self.sizes[-1], n))) for n in _CAUSAL_PARTS]
+            parts += [each for each in blocks if each[-1] < self.sizes[-1]]
+            options += [(each, causal) for each in dict.fromkeys(parts)]
+        for each, skipping in options:
+            counts, slots = tuple(map(ceil_div, self.sizes, each)), self._slots(prod(each))
             yield Cascade(
-                self.nests, spans, each, counts, self._slots(prod(each)), row_strides=self.strides
+                self.nests, spans, each, counts, slots, row_strides=self.strides, causal=skipping
             )
 
 

@@ -1,19 +1,15 @@
 """A cascade is what runs at one time: a nest, or a chain of them block by block."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf, prod
+from math import prod
 from typing import NamedTuple
 
 from ...isa.costs import Count
-from ..lower.nests import Nest
+from ..lower.nests import Causal, Nest
 from ..lower.views import Buffer
-from .frontier import Choice
 from .rows.cost import Fused
 from .search import Search
-
-# At the high end of a tiling's, so that stages are fused only where they gain more than an estimate's error.
-_FUSED_EFFORT = 2
 
 
 class Span(NamedTuple):
@@ -42,6 +38,7 @@ class Cascade:
     # For blocks of whole rows: each inner tensor's strides along the blocks' axes.
     row_strides: Mapping[Buffer, Mapping[int, int]] = field(default_factory=dict)
     fused: Fused | None = None  # if its nests hand their results on in LRM
+    causal: Mapping[Nest, Causal] = field(default_factory=dict)  # those that can leave keys out
 
     def sizes(self, nest: Nest) -> tuple[int, ...]:
         spans = self.spans.get(nest, {})
@@ -68,43 +65,3 @@ class Cascade:
 
 def external_steps(nest: Nest, in_l2m: "set[Buffer] | Mapping[Buffer, object]") -> tuple[int, ...]:
     return tuple(step for step, access in nest.accesses.items() if access.view.buffer not in in_l2m)
-
-
-def choose_in_blocks(
-    cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float
-) -> list[Choice] | None:
-    """Tilings for a chain. The L2M that its least needs leave over is shared by the nests with staging buffers."""
-    held = {
-        buffer
-        for nest in cascade.nests
-        for buffer in nest.tensors
-        if buffer in in_l2m or buffer in cascade.inner
-    }
-    frontiers = [
-        search.frontier(nest, external_steps(nest, held), cascade.sizes(nest), True)
-        for nest in cascade.nests
-    ]
-    if not all(frontiers):
-        return None
-    spare = budget - cascade.inner_bytes - sum(frontier.least_l2m_bytes for frontier in frontiers)
-    wanted = [frontier.fastest.l2m_bytes - frontier.least_l2m_bytes for frontier in frontiers]
-    choices: dict[int, Choice] = {}
-    for number in sorted(range(len(wanted)), key=wanted.__getitem__) if spare >= 0 else ():
-        least = frontiers[number].least_l2m_bytes
-        choices[number] = frontiers[number].best(
-            cascade.nests[number], least + spare / (len(wanted) - len(choices))
-        )
-        spare -= choices[number].estimate.l2m_bytes - least
-    return [choices[number] for number in sorted(choices)] or None
-
-
-def blocks_cost(cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float) -> float:
-    choices = choose_in_blocks(cascade, search, in_l2m, budget)
-    return cascade.total(search, [choice.cost for choice in choices]) if choices else inf
-
-
-def fused_cost(fused: Fused, search: Search, in_l2m: Collection[Buffer], budget: float) -> float:
-    """As a tiling's: its cycles, and a little for what it keeps busy."""
-    found = fused.estimate(in_l2m)
-    busy = found.channel_cycles + _FUSED_EFFORT * fused.on_chip_cycles
-    return float(found.cycles + search.busy_weight * busy) if found.l2m_bytes <= budget else inf

@@ -14,7 +14,8 @@ from ...isa.costs import RATE_BITS, Count, ceil_div, round_up
 from ..lower.nests import Nest
 from ..lower.views import Buffer
 from .blocks import Spans, inner_slots, producer_spans
-from .cascades import Cascade, Span, blocks_cost
+from .cascade_costs import blocks_cost
+from .cascades import Cascade, Span
 from .outlook import Outlook
 
 # Halos grow with each nest, and all weights must stay in L2M, so on the zoo twice as many gain nothing.

@@ -1,13 +1,14 @@
 """Cuts the list of nests into cascades, by dynamic programming over the ways in which a run of them can be one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
 from ...isa.costs import Machine
-from ..lower.nests import Nest
+from ..lower.nests import Causal, Lowered, Nest
 from .attention import attention_ending, with_masks_first
-from .cascades import Cascade, blocks_cost, fused_cost
+from .cascade_costs import blocks_cost, fused_cost
+from .cascades import Cascade
 from .depth_first import DepthFirst, Run, Trial
 from .outlook import Outlook, spilled_by
 from .rows.layout import stored_stages
@@ -64,30 +65,32 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
             yield Cascade(nests, inner=dict.fromkeys(inner, (0, 0)), fused=fused), cost
 
 
-def _attention(outlook: Outlook, blocks: DepthFirst, end: int) -> Iterator[tuple[Cascade, float]]:
+def _attention(
+    outlook: Outlook, blocks: DepthFirst, causal: Mapping[Nest, Causal], end: int
+) -> Iterator[tuple[Cascade, float]]:
     found, size = (
         attention_ending(outlook.nests, end, outlook.users),
         outlook.search.machine.l2m_size,
     )
-    if found and not outlook.spilled.isdisjoint(found.strides):
-        for cascade in found.cascades(size):
+    if found and (found.nests[-1] in causal or not outlook.spilled.isdisjoint(found.strides)):
+        for cascade in found.cascades(size, causal):
             cost = blocks_cost(cascade, outlook.search, set(), size)
             yield cascade, cost - blocks.reward(list(cascade.inner))
 
 
-def form_cascades(
-    nests: Sequence[Nest], search: Search, in_blocks: bool, in_lrm: bool
-) -> list[Cascade]:
+def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: bool) -> list[Cascade]:
     """`in_blocks` and `in_lrm` allow the two ways in which several nests can run as one."""
-    nests = with_masks_first(nests)
+    nests = with_masks_first(lowered.nests)
     spilled = spilled_by(nests, search.machine.l2m_size)
-    in_blocks = in_blocks and bool(spilled)
+    in_blocks = in_blocks and bool(spilled or lowered.causal)
     if not in_blocks and not in_lrm:
         return [Cascade((nest,)) for nest in nests]
     outlook = Outlook(nests, search, spilled)
     blocks, prefixes = DepthFirst(outlook), [_Prefix(0.0, Cascade(()))]
     ends = range(1, len(nests) + 1)
-    attention = {end: list(_attention(outlook, blocks, end)) for end in ends if in_blocks}
+    attention = {
+        end: list(_attention(outlook, blocks, lowered.causal, end)) for end in ends if in_blocks
+    }
     # Rough costs are hopeful, and would take a Softmax out of attention that is costed in full.
     attending = {
         n for found in attention.values() for each, cost in found if cost < inf for n in each.nests

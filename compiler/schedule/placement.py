@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from ...isa.costs import RATE_BITS
 from .allocation import Block, gaps, lowest_fit
-from .cascades import Cascade, choose_in_blocks, external_steps
+from .cascade_costs import choose_in_blocks
+from .cascades import Cascade, external_steps
 from .estimate import staging_bytes
 from .residency import Residency
 from .rows.moves import box_bytes
+from .skipping import computed_shares
 from .streams import Stream, streams_of, widened
 from .tiling import Tiling
 
@@ -45,6 +47,10 @@ class Placed:
     after: int  # the last cascade that used its L2M, or -1
     cycles: float  # as estimated
     stays: bool = False  # in a pipeline: its weights are read once, for all samples
+
+    @property
+    def tilings(self) -> list[Tiling]:
+        return [member.tiling for member in self.members]
 
     @property
     def streams(self) -> list[Stream]:
@@ -105,7 +111,9 @@ class _Placer:
         for choice in choices:
             member, size = self.member(cascade, choice.tiling, size)
             members.append(member)
-        return members, size, cascade.total(residency.search, [c.estimate.cycles for c in choices])
+        shares = computed_shares(cascade, [choice.tiling for choice in choices]) if choices else []
+        cycles = [c.estimate.cycles * share for c, share in zip(choices, shares, strict=True)]
+        return members, size, cascade.total(residency.search, cycles)
 
     def fused_members(self, cascade: Cascade) -> tuple[list[Member], int, float]:
         fused, held, size = cascade.fused, self.residency.held, 0

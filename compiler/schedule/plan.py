@@ -141,7 +141,7 @@ class _Scheduler:
         search, options = self.search(machine, Pool()), self.options
         in_lrm = options.fusion and not kind_of(self.hw).shares_lrm
         in_blocks = options.depth_first and self.keeps_results
-        return self.residency(form_cascades(self.lowered.nests, search, in_blocks, in_lrm), search)
+        return self.residency(form_cascades(self.lowered, search, in_blocks, in_lrm), search)
 
     def replicated(self) -> Plan:
         residency, hw = self.on_one_core(self.machine), self.hw

@@ -5,7 +5,8 @@ from math import inf
 
 from ..lower.views import Buffer
 from .allocation import Block, gaps, lowest_fit
-from .cascades import Cascade, blocks_cost, external_steps, fused_cost
+from .cascade_costs import blocks_cost, fused_cost
+from .cascades import Cascade, external_steps
 from .frontier import Frontier
 from .search import Search
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,13 @@ def _promising(tiling: Tiling, machine: Machine) -> Tiling:
     return tiling.some(np.flatnonzero(chosen))
 
 
+class Widest(NamedTuple):
+    """A limit to what one tile covers of a dim."""
+
+    dim: int
+    size: int
+
+
 @dataclass(frozen=True)
 class _Problem:
     """What the search within the array depends on. Equal problems share their answer."""
@@ -98,6 +105,7 @@ class _Problem:
     sizes: tuple[int, ...]
     machine: Machine
     pins: tuple[tuple[str, int], ...]
+    widest: Widest | None
 
 
 _ANSWERS: dict[_Problem, list[tuple[Tiling, OnChip]]] = {}
@@ -115,18 +123,23 @@ def _pinned(tiling: Tiling, pins: Mapping[str, int]) -> Any:
 
 
 def array_candidates(
-    nest: Nest, sizes: tuple[int, ...], machine: Machine, pins: Mapping[str, int]
+    nest: Nest,
+    sizes: tuple[int, ...],
+    machine: Machine,
+    pins: Mapping[str, int],
+    widest: Widest | None = None,
 ) -> list[tuple[Tiling, OnChip]]:
     # L2M and the external channels play no part yet, so a sweep over them does this once.
     inner = array_only(machine)
-    problem = _Problem(signature(nest), sizes, inner, tuple(pins.items()))
+    problem = _Problem(signature(nest), sizes, inner, tuple(pins.items()), widest)
     if problem not in _ANSWERS:
         if len(_ANSWERS) >= _MOST_ANSWERS:
             del _ANSWERS[next(iter(_ANSWERS))]
         answer, tiler = [], tiler_of(machine)
         for batch in tiler.candidates(nest, sizes, machine):
+            is_narrow = not widest or batch.extent(widest.dim, Level.INNER) <= widest.size
             fits = np.flatnonzero(
-                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins)
+                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins) & is_narrow
             )
             if len(fits):
                 tiling = _with_slabs(_promising(batch.some(fits), machine), tiler.SLAB_DIVISORS)
@@ -154,13 +167,14 @@ class Search:
         external: tuple[int, ...],
         part: tuple[int, ...] | None = None,
         in_block: bool = False,
+        widest: Widest | None = None,
     ) -> Frontier:
         pins = self.pins.get(nest, {})
         sizes = part or tuple(dim.size for dim in nest.dims)
         pooled = tuple(
             s for s in external if self.pooled and nest.accesses[s].view.buffer in self.pooled
         )
-        key = (signature(nest), external, pooled, sizes, in_block, tuple(pins.items()))
+        key = (signature(nest), external, pooled, sizes, in_block, tuple(pins.items()), widest)
         if key not in self.frontiers:
             is_staged = any(step <= nest.reduction for step in external)
             batches = [
@@ -171,7 +185,7 @@ class Search:
                     pooled,
                     in_block,
                 )
-                for tilings, on_chip in array_candidates(nest, sizes, self.machine, pins)
+                for tilings, on_chip in array_candidates(nest, sizes, self.machine, pins, widest)
                 for level in (_STAGING_LEVELS if is_staged else (Level.INNER,))
             ]
             self.frontiers[key] = Frontier.of(batches)

@@ -30,7 +30,8 @@ class Roofline(NamedTuple):
             size = max(1, region.ext_read_bytes + region.ext_write_bytes)
             # Its weights may have come during earlier regions. That time is its own too.
             seconds = max(region.cycles / hw.clock, size / bandwidth)
-            regions.append((region.macs / size, region.macs / seconds, region.cycles))
+            macs = region.macs - region.skipped_macs
+            regions.append((macs / size, macs / seconds, region.cycles))
         return Roofline(hw.mac_units * hw.clock, bandwidth, regions)
 
 
@@ -38,7 +39,8 @@ def draw_roofline(axes: Any, report: Report) -> None:
     roof = Roofline.of(report)
     peak, ridge = roof.peak / 1e12, roof.peak / roof.bandwidth
     intensity = [point[0] for point in roof.regions]
-    overall = max(1, report.macs) / max(1, report.ext_read_bytes + report.ext_write_bytes)
+    macs = report.macs - sum(region.skipped_macs for region in report.regions)
+    overall = max(1, macs) / max(1, report.ext_read_bytes + report.ext_write_bytes)
     x = np.array(
         [min([*intensity, overall, ridge]) / 2, ridge, max([*intensity, overall, ridge]) * 2]
     )

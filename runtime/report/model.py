@@ -49,6 +49,7 @@ class RegionReport(_Figures):
     lrm_bytes: int
     energy_mj: float
     schedule: str
+    skipped_macs: int = 0
 
 
 class PortReport(_Figures):
@@ -152,6 +153,7 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
                 ops=region.ops,
                 cycles=int(found.breakdown[number].sum()),
                 macs=region.macs,
+                skipped_macs=region.skipped_macs,
                 breakdown=_breakdown(found.breakdown[number]),
                 start_cycle=int(found.starts[number]),
                 floor_cycles=region_floor(region, manifest, hw),
@@ -186,7 +188,8 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
         area_breakdown_mm2=area,
         breakdown=_breakdown(found.breakdown.sum(0)),
         macs=macs,
-        mac_utilization=macs / max(1, found.cycles * hw.mac_units),
+        mac_utilization=(macs - sum(r.skipped_macs for r in regions))
+        / max(1, found.cycles * hw.mac_units),
         ext_read_bytes=read,
         ext_write_bytes=written,
         ext_read_gbps=read * runs_per_second / 1e9,

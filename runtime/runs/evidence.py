@@ -19,7 +19,12 @@ def evidence_of(
     manifest = run.simulator.program.manifest
     probes = [(region, tensor) for region in manifest.regions for tensor in region.outputs]
     regions = [
-        Computed(region.name, t.name, [from_device(run.tensor(c), c) for c in manifest.copies(t)])
+        Computed(
+            region.name,
+            t.name,
+            [from_device(run.tensor(c), c) for c in manifest.copies(t)],
+            t.diagonal,
+        )
         for region, t in probes
     ]
     held = {

@@ -35,6 +35,7 @@ class Computed(NamedTuple):
     region: str
     tensor: str
     copies: Sequence[Array]  # one for each core that has its own share of the batch
+    diagonal: int | None = None  # columns past `row + diagonal` were left out
 
 
 @dataclass
@@ -156,14 +157,17 @@ class Validator:
         # What is judged of an output is the array that the user gets, whichever region made it.
         pending = [
             (region, name, outputs.get(name, copies[number]))
-            for region, name, copies in evidence.regions
+            for region, name, copies, _ in evidence.regions
             if name in network.names
         ]
         covered = {name for _, name, _ in pending}
         pending += [(name, name, array) for name, array in outputs.items() if name not in covered]
         judged: list[tuple[str, str, Array, Verdict]] = []
+        partial = {c.tensor: c.diagonal for c in evidence.regions if c.tensor not in outputs}
         for region, name, actual in pending:
             try:
+                if (diagonal := partial.get(name)) is not None:
+                    actual = judge.completed(name, actual, diagonal)
                 judged.append((region, name, actual, judge.judge(name, actual)))
             except NpulabError:  # it cannot go on from a wrong index or shape
                 if not any(verdict.wrong.any() for *_, verdict in judged):

@@ -80,6 +80,15 @@ class Judge:
             yield from nudged.ties(tolerances.ISLAND)
             yield from nudged.decisions(self._doubt)
 
+    def completed(self, name: str, actual: Array, diagonal: int) -> Array:
+        """With the reference's values where the program left scores out. If they mattered, a later region fails."""
+        given = {key: value for key, value in self.computed.items() if key != name}
+        expected = Session(self.network.part([name], given), given, [name])(given)[name]
+        if actual.ndim < 2 or not self._is_like(actual, expected):
+            return actual
+        is_computed = np.tri(actual.shape[-2], actual.shape[-1], diagonal, bool)
+        return np.where(is_computed, actual, expected.astype(actual.dtype))
+
     @np.errstate(all="ignore")
     def judge(self, name: str, actual: Array) -> Verdict:
         """Compares a region by itself, and if an island ends there, that island whole."""

@@ -278,6 +278,10 @@ class Costs:
 
     def engine_and_cycles(self):
         hw = self.hw
+        if self.number("when", 1) <= 0:
+            moves = self.op in ("read", "gather", "write", "load", "store")
+            if not self.op.startswith("sync."):
+                return self.op.replace("gather", "read") if moves else self.computing_engine(), 1
         if self.op.startswith("sync."):
             moves = self.op[5:] in ("read", "write", "load", "store")
             return self.op[5:] if moves else self.computing_engine(), 1

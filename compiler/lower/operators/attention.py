@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import arithmetic, mask_arithmetic, masked, reducing
+from ..causal import noting_softmax
 from ..shapes import reshaped, sliced, transposed
 from ..site import Context, Site, lowers
 from ..values import Operand, Value
@@ -95,7 +96,8 @@ def attention(site: Site) -> list[Operand]:
     for shown in visible:
         total = mask_arithmetic.chosen(context, shown, total, hidden)
     (code,) = masked.coded(context, [total], masked.EXP_GAP)
-    weights = softmax_over(site, context.fixed(arithmetic.as_value(code.value)), [4])
+    with noting_softmax(context, total, code, [4]):
+        weights = softmax_over(site, context.fixed(arithmetic.as_value(code.value)), [4])
     for level in total.levels if mask else ():  # a row that sees nothing gives zeros
         if level.value == -np.inf:
             weights = arithmetic.select(context, level.flag, 0.0, weights)

@@ -1,0 +1,116 @@
+"""What a program says of itself: its regions, its tensors, and its blocks of L2M."""
+
+from ...hwconfigs.config import HWConfig
+from ...isa.program import Allocation, Manifest, Region, Tensor
+from ..lower.nests import Nest, Stored
+from ..lower.work import port_bytes, work_of
+from ..schedule.plan import Plan
+from ..schedule.skipping import computed_shares
+from .layout import Layout
+
+
+def _skipped_shares(plan: Plan) -> dict[Nest, float]:
+    return {
+        tiling.nest: 1 - share
+        for placed in plan.cascades
+        for tiling, share in zip(
+            placed.tilings, computed_shares(placed.cascade, placed.tilings), strict=True
+        )
+        if share < 1
+    }
+
+
+def _regions(plan: Plan, layout: Layout) -> list[Region]:
+    members = {m.tiling.nest: (m, placed) for placed in plan.cascades for m in placed.members}
+    regions, skipped, causal = [], _skipped_shares(plan), plan.lowered.causal
+    partial = {
+        n.output.view.buffer: causal[n].diagonal for n in skipped if causal[n].key_dim == n.channel
+    }
+
+    def tensor(output: Stored) -> Tensor:
+        found = layout.tensor(output)
+        if (buffer := output.view.buffer) in partial:
+            found.diagonal = partial[buffer] - output.view.offset
+        return found
+
+    for number, region in enumerate(plan.lowered.regions):
+        notes = []
+        for nest in region.nests:
+            member, placed = members[nest]
+            notes.append(
+                plan.describe(placed, member.tiling)
+                + ", depth first" * placed.cascade.in_blocks
+                + ", causal" * (nest in skipped)
+            )
+        regions.append(
+            Region(
+                label=f"r{number}",
+                name=region.name,
+                nodes=list(region.nodes),
+                ops=list(region.ops),
+                macs=plan.replicas * sum(nest.macs for nest in region.nests),
+                skipped_macs=plan.replicas
+                * sum(int(n.macs * skipped.get(n, 0)) for n in region.nests),
+                work=work_of(plan.lowered, region.nests, plan.replicas),
+                outputs=list(map(tensor, region.outputs)),
+                tolerance=region.tolerance,
+                schedule="; ".join(notes),
+            )
+        )
+    return regions
+
+
+def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
+    region_of = plan.lowered.region_of
+    spans = [[region_of[nest] for nest in placed.cascade.nests] for placed in plan.cascades]
+    blocks = [
+        (b.name, "tensor", address, b.size, layout.alive[b]) for b, address in plan.resident.items()
+    ]
+    for number, placed in enumerate(plan.cascades):
+        name = plan.lowered.regions[spans[number][0]].name
+        kind = (
+            "weights"
+            if 2 * sum(stream.l2m_bytes for stream in placed.streams) > placed.size
+            else "staging"
+        )
+        blocks.append(
+            (name, kind, placed.address, placed.size, range(placed.prefetch_at, number + 1))
+        )
+    return [
+        Allocation.model_validate(
+            {"name": name, "kind": kind, "address": address, "size": size}
+            | {
+                "first_region": min(spans[cascades[0]]),
+                "last_region": max(spans[cascades[0]] + spans[cascades[-1]]),
+            }
+        )
+        for name, kind, address, size, cascades in blocks
+        if size
+    ]
+
+
+def manifest_of(plan: Plan, layout: Layout, hw: HWConfig) -> Manifest:
+    lowered = plan.lowered
+    read, loaded, written = (plan.replicas * size for size in port_bytes(lowered))
+    return Manifest(
+        model=lowered.name,
+        hw=hw.model_dump(),
+        weight_bytes=layout.weight_bytes,
+        ext_bytes=layout.size,
+        temp_ext_bytes=plan.replicas * layout.temp_bytes,
+        probe_bytes=layout.probe_bytes,
+        read_bytes=read,
+        loaded_bytes=loaded,
+        written_bytes=written,
+        replicas=plan.replicas,
+        idle_cores=hw.cores - len(plan.stages) if plan.stages else 0,
+        stages=len(plan.stages) or 1,
+        pool_bytes=plan.pool.size,
+        ext_stride=layout.ext_stride,
+        probe_stride=layout.probe_stride,
+        inputs=[layout.tensor(port) for port in lowered.inputs],
+        outputs=[layout.tensor(port) for port in lowered.outputs],
+        regions=_regions(plan, layout),
+        allocations=_allocations(plan, layout),
+        fixed_point=list(lowered.fixed_point),
+    )
