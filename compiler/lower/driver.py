@@ -17,6 +17,7 @@ from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
 from . import arithmetic, masked, operators  # noqa: F401  (operators register themselves)
 from .causal import causal_nests
+from .following import following
 from .fuse import Unsupported
 from .mask_rules import lower_masked
 from .memory import Memory, new_view, stored
@@ -329,6 +330,7 @@ def lower(
     )
     claimed = {nest for region in memory.regions for nest in region.nests}
     nests = tuple(nest for nest in memory.nests if nest in claimed)
+    nests, regions = following(nests, memory.regions) if fusion else (nests, memory.regions)
     tensors = tuple(
         Port(
             name, operand.dtype if isinstance(operand, Value | np.ndarray) else FLOAT, operand.shape
@@ -338,10 +340,10 @@ def lower(
     return Lowered(
         graph.name,
         nests,
-        tuple(memory.regions),
+        tuple(regions),
         inputs,
         tuple(outputs),
         tuple(fixed_point),
         tensors,
-        causal_nests(context.softmaxes, nests, memory.regions),
+        causal_nests(context.softmaxes, nests, regions),
     )

@@ -52,8 +52,7 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
             return
         if side > 1 and not stages.has_windows:
             continue
-        outputs = (nest.output.view.buffer for nest in nests)
-        inner = {buffer for buffer in outputs if outlook.is_inner(buffer, first, end)}
+        inner = {nest.output.view.buffer for nest in nests if outlook.is_inner(nest, first, end)}
         if not (fused := fastest(stages, stored_stages(stages, inner), search.machine)):
             return
         # It must still fit if none of its tensors stays in L2M.

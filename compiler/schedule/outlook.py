@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..lower.nests import Nest
-from ..lower.views import Buffer
+from ..lower.views import Buffer, View
 from .cascades import external_steps
 from .search import Search
 
@@ -22,10 +22,15 @@ def spilled_by(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
     return spilled
 
 
+def _views_of(nest: Nest, buffer: Buffer) -> set[View]:
+    return {access.view for access in nest.accesses.values() if access.view.buffer is buffer}
+
+
 class Outlook:
     def __init__(self, nests: Sequence[Nest], search: Search, spilled: set[Buffer]) -> None:
         self.nests, self.search, self.spilled = nests, search, spilled
         self.writers = Counter(nest.output.view.buffer for nest in nests)
+        self.written = {nest.output.view for nest in nests}
         self.readers: dict[Buffer, list[int]] = {}
         self.users: dict[Buffer, set[Nest]] = {}
         for number, nest in enumerate(nests):
@@ -43,8 +48,15 @@ class Outlook:
         frontier = self.search.frontier(nest, external_steps(nest, self.held))
         return frontier.cost(self.room_beside(set(nest.tensors)))
 
-    def is_inner(self, buffer: Buffer, first: int, end: int) -> bool:
-        """Whether one nest writes a tensor, and only those from `first` to `end` read it."""
-        readers = self.readers.get(buffer, [end])
-        is_read_within = first <= readers[0] and readers[-1] < end
-        return not buffer.external and self.writers[buffer] == 1 and is_read_within
+    def is_inner(self, writer: Nest, first: int, end: int) -> bool:
+        """Whether only the nests from `first` to `end` read what a nest writes."""
+        view = writer.output.view
+        readers = self.readers.get(view.buffer, [])
+        if self.writers[view.buffer] > 1:  # each of its readers must then take one writer's part
+            parts = {n: _views_of(self.nests[n], view.buffer) for n in readers}
+            if any(not views <= self.written for views in parts.values()):
+                return False
+            readers = [n for n, views in parts.items() if view in views]
+        return (
+            not view.buffer.external and bool(readers) and first <= readers[0] and readers[-1] < end
+        )

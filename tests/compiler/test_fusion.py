@@ -109,3 +109,19 @@ def test_no_run_beats_its_floor_and_no_point_lies_above_its_roof(blocks, keys):
     assert_above_floors(report)
     roof = Roofline.of(report)
     assert all(speed <= 1.0001 * min(roof.peak, x * roof.bandwidth) for x, speed, _ in roof.regions)
+
+
+@pytest.mark.parametrize("keys", [{}, {"array_rows": 6, "array_cols": 9, "l2m_size": "20kB"}])
+def test_copies_into_a_concat_and_what_reads_it_follow_their_inputs(keys):
+    model, shapes = "zoo:yolo:width=4,classes=3", SMALL
+    job = assert_same_on(model, "gemmini", [HWConfig(**NARROW, **keys)], shapes=shapes)
+    assert all(any(word in name for name in fused(job)) for word in ("concat", "sigmoid"))
+    plain = Job(model, job.hw, shapes=shapes, options=ScheduleOptions(fusion=False))
+    assert np.array_equal(plain.run()["detections"], job.outputs["detections"])
+
+
+def test_the_turned_halves_of_a_rotary_embedding_stay_in_lrm():
+    model = "zoo:llama:layers=1,width=64,heads=2,hidden=32,vocabulary=20"
+    job = assert_same_on(model, "gemmini", [HWConfig(**NARROW)], dims={"tokens": 20})
+    turned = [r for r in job.report.regions if r.name.startswith(("neg", "concat"))]
+    assert sum("fused" in region.schedule for region in turned) >= 4

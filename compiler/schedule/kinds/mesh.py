@@ -232,6 +232,8 @@ def on_chip(tiling: Tiling, machine: Machine) -> OnChip:
 
     # A buffer is filled, used and only then filled again, and there are two of each.
     buffers = tiles * (largest(tile.store, tile.side_loads) * filled + tile.epilogue + latency)
+    if len(nest.steps) == 2:  # a copy is stored from the buffer that it was loaded into
+        buffers = tiles * ((tile.side_loads + tile.store) * filled + 2 * latency)
     if nest.reduction >= 0:
         buffers = largest(
             buffers, fetches * (tile.fetch * filled + latency + tile.shift + tile.reduce)
