@@ -104,11 +104,8 @@ class NestEmitter:
         """Reads the inputs and the constants that are due at this level."""
         inputs = (step for step in self.member.staging if step <= self.nest.reduction)
         self.declare_staging(step for step in inputs if self.staging_level(step) is level)
-        # A slab comes in parts, so that it does not hold up the tiles' own reads. The matrix
-        # unit has no LRM to load ahead into, so there a part comes with each k tile's input.
-        reads_each_k = self.tiling.on_matrix_unit and any(
-            self.staging_level(step) is Level.INNER for step in self.member.staging
-        )
+        # A slab comes in parts, so that it does not hold up the tiles' own reads.
+        reads_each_k = any(self.staging_level(step) is Level.INNER for step in self.member.staging)
         for feed in self.operands.feeds.values():
             if level is feed.stream.level:
                 feed.unit_loops = self.writer.loops

@@ -1,7 +1,7 @@
 """Runs several nests block by block, as one cascade, so that tensors too large for L2M never leave it.
 
 A block's halo is computed again by its neighbour. That is paid for in cycles, but not counted in `macs`.
-Rough costs choose where cascades start and end; full estimates then choose each one's block, or undo it.
+Rough costs propose where cascades start and end; full estimates then choose each one's block, and give its cost.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -135,12 +135,8 @@ class DepthFirst:
         best = [n for n in np.argsort(costs, kind="stable")[:_EXACT_TRIALS] if costs[n] < inf]
         return [Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
 
-    def settled(self, run: Run, trials: Sequence[Trial]) -> list[Cascade]:
-        """The run in its best blocks, or nest by nest if full estimates find that cheaper."""
-        fused = [run.cascade(trial.block) for trial in trials]
-        costs = [blocks_cost(each, self.search, set(), self.machine.l2m_size) for each in fused]
-        if costs and min(costs) - self.reward(run.inner) < sum(
-            self.alone[nest] for nest in run.nests
-        ):
-            return [fused[costs.index(min(costs))]]
-        return [Cascade((nest,)) for nest in run.nests]
+    def settled(self, run: Run, trials: Sequence[Trial]) -> tuple[Cascade, float]:
+        """The run in its best blocks, by full estimates."""
+        options = [run.cascade(trial.block) for trial in trials]
+        costs = [blocks_cost(each, self.search, set(), self.machine.l2m_size) for each in options]
+        return options[costs.index(min(costs))], min(costs) - self.reward(run.inner)

@@ -1,6 +1,7 @@
 """Cuts the list of nests into cascades, by dynamic programming over the ways in which a run of them can be one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -17,13 +18,14 @@ from .rows.stages import stages_of
 from .search import Search
 
 _LONGEST_FUSED = 8  # attention, with its mask and the merging of its heads
+_ROUNDS = 3  # of costing depth-first runs in full
 _PATCH_SIDES = (1, 2, 4)
 _HOPELESS = 1.2  # of the nests' cost alone: more stages do not rescue fused ones that cost this
 _CANNOT_RUN = 1e18  # finite, so that a cascade that does run compares as less
 
 
-class _Prefix(NamedTuple):
-    """The cheapest way to run the first so many nests."""
+class _Ending(NamedTuple):
+    """One way to run the nests that end at some place."""
 
     cost: float
     last: Cascade | Run
@@ -53,15 +55,20 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
         if side > 1 and not stages.has_windows:
             continue
         inner = {nest.output.view.buffer for nest in nests if outlook.is_inner(nest, first, end)}
-        if not (fused := fastest(stages, stored_stages(stages, inner), search.machine)):
+        tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
+        layouts = fastest(stages, stored_stages(stages, inner), search.machine)
+        if not (options := list(islice(layouts, 1 if tensors <= outlook.held else None))):
             return
         # It must still fit if none of its tensors stays in L2M.
-        if fused.l2m_bytes(()) <= search.machine.l2m_size:
-            tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
-            cost = fused_cost(fused, search, outlook.held, outlook.room_beside(tensors))
-            if inf > cost > _HOPELESS * sum(outlook.alone[nest] for nest in nests):
+        room, fitting = (
+            outlook.room_beside(tensors),
+            [f for f in options if f.l2m_bytes(()) <= search.machine.l2m_size],
+        )
+        if costs := [fused_cost(each, search, outlook.held, room) for each in fitting]:
+            if inf > min(costs) > _HOPELESS * sum(outlook.alone[nest] for nest in nests):
                 return
-            yield Cascade(nests, inner=dict.fromkeys(inner, (0, 0)), fused=fused), cost
+            fused = fitting[costs.index(min(costs))]
+            yield Cascade(nests, inner=dict.fromkeys(inner, (0, 0)), fused=fused), min(costs)
 
 
 def _attention(
@@ -77,6 +84,26 @@ def _attention(
             yield cascade, cost - blocks.reward(list(cascade.inner))
 
 
+def _settled(blocks: DepthFirst, rough: _Ending) -> _Ending:
+    assert isinstance(rough.last, Run)
+    cascade, cost = blocks.settled(rough.last, rough.trials)
+    return _Ending(cost, cascade)
+
+
+def _cheapest(options: Mapping[int, Sequence[_Ending]]) -> dict[int, _Ending]:
+    """The endings that cover all nests at the least cost, from the last one back."""
+    totals, best = [0.0], dict[int, _Ending]()
+    for end, endings in options.items():
+        costs = [each.cost + totals[end - len(each.last.nests)] for each in endings]
+        totals.append(min(costs))
+        best[end] = endings[costs.index(totals[-1])]
+    chosen, end = {}, len(options)
+    while end:
+        chosen[end] = best[end]
+        end -= len(best[end].last.nests)
+    return chosen
+
+
 def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: bool) -> list[Cascade]:
     """`in_blocks` and `in_lrm` allow the two ways in which several nests can run as one."""
     nests = with_masks_first(lowered.nests)
@@ -85,7 +112,7 @@ def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: boo
     if not in_blocks and not in_lrm:
         return [Cascade((nest,)) for nest in nests]
     outlook = Outlook(nests, search, spilled)
-    blocks, prefixes = DepthFirst(outlook), [_Prefix(0.0, Cascade(()))]
+    blocks = DepthFirst(outlook)
     ends = range(1, len(nests) + 1)
     attention = {
         end: list(_attention(outlook, blocks, lowered.causal, end)) for end in ends if in_blocks
@@ -95,29 +122,30 @@ def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: boo
         n for found in attention.values() for each, cost in found if cost < inf for n in each.nests
     }
 
-    def endings(end: int) -> Iterator[_Prefix]:
-        """Each with its own cost only."""
-        yield _Prefix(min(outlook.alone[nests[end - 1]], _CANNOT_RUN), Cascade((nests[end - 1],)))
+    def endings(end: int) -> Iterator[_Ending]:
+        yield _Ending(min(outlook.alone[nests[end - 1]], _CANNOT_RUN), Cascade((nests[end - 1],)))
         if in_lrm:
             yield from (
-                _Prefix(cost, cascade)
+                _Ending(cost, cascade)
                 for side in _sides(nests[end - 1], search.machine)
                 for cascade, cost in _fused(outlook, end, side)
             )
         if in_blocks:
-            yield from (_Prefix(cost, each) for each, cost in attention[end])
+            yield from (_Ending(cost, each) for each, cost in attention[end])
             for run in () if nests[end - 1] in attending else blocks.runs_ending(end):
                 if run.inner[0] in spilled and (trials := blocks.rough_trials(run)):
-                    yield _Prefix(trials[0].cycles - blocks.reward(run.inner), run, trials)
+                    yield _Ending(trials[0].cycles - blocks.reward(run.inner), run, trials)
 
-    for end in ends:
-        whole = (
-            e._replace(cost=e.cost + prefixes[end - len(e.last.nests)].cost) for e in endings(end)
+    options = {end: list(endings(end)) for end in ends}
+    for _ in range(_ROUNDS):
+        chosen = _cheapest(options)
+        if not (rough := {end: each for end, each in chosen.items() if isinstance(each.last, Run)}):
+            break
+        # Rough costs are hopeful. Once those that won are costed in full, others may win.
+        for end, each in rough.items():
+            options[end][options[end].index(each)] = _settled(blocks, each)
+    else:
+        chosen = _cheapest(
+            {end: [e for e in each if isinstance(e.last, Cascade)] for end, each in options.items()}
         )
-        prefixes.append(min(whole, key=lambda prefix: prefix.cost))
-    cascades, end = list[Cascade](), len(nests)
-    while end:
-        _, last, trials = prefixes[end]
-        cascades[:0] = blocks.settled(last, trials) if isinstance(last, Run) else [last]
-        end -= len(last.nests)
-    return cascades
+    return [each.last for each in reversed(chosen.values()) if isinstance(each.last, Cascade)]

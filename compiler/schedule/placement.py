@@ -1,6 +1,6 @@
 """Gives each cascade its part of L2M, and decides how early its weights are asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from .residency import Residency
 from .rows.moves import box_bytes
 from .skipping import computed_shares
 from .streams import Stream, streams_of, widened
-from .tiling import Tiling
+from .tiling import Level, Tiling
 
 # Cascades. It keeps placing linear in the model's length, and on the zoo twice as many gain nothing.
 LOOK_BACK = 32
@@ -62,6 +62,11 @@ class Placed:
         return inputs or not all(stream.is_whole for stream in self.streams)
 
 
+def _between_inputs(stream: Stream) -> Stream:
+    """A refill that waited for the last product would hold up the next input, which must still be loaded."""
+    return replace(stream, kept_back=2) if stream.level is Level.INNER else stream
+
+
 class _Placer:
     """Places the cascades in order. The next one's number is `len(self.placed)`."""
 
@@ -83,6 +88,8 @@ class _Placer:
             used = offset + sum(stream.l2m_bytes for stream in streams)
             spare = self.residency.budget(len(self.placed)) - used
             streams = widened(streams, spare, member.has_staged_inputs, self.early_bytes())
+        if tiling.level is Level.INNER and not tiling.on_matrix_unit and 0 in member.staging:
+            streams = list(map(_between_inputs, streams))
         for stream in streams:
             member.streams.append((stream, offset))
             offset += stream.l2m_bytes

@@ -20,6 +20,7 @@ from .tiling import Level, Tiling
 # The estimates' median error is 3%, so a smaller gap does not show which is faster.
 SLACK_WEIGHT = 0.05
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
+_NEAR = 1.15  # times the cycles of the fastest of its size
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
     (
         "l2m_size",
@@ -83,10 +84,17 @@ def _promising(tiling: Tiling, machine: Machine) -> Tiling:
     np.minimum.at(least, bucket, cycles)
     tied = np.flatnonzero(cycles == least[bucket])
     leaders = tied[np.unique(bucket[tied], return_index=True)[1]]
+    # Where L2M is short, each channel tile reads the input again. So the widest of the near ties stays too.
+    near = np.flatnonzero(cycles <= _NEAR * least[bucket])
+    near = near[np.lexsort((cycles[near], tiling.trips[tiling.nest.channel][near]))]
+    widest = near[np.unique(bucket[near], return_index=True)[1]]
+    widest = widest if tiling.nest.is_product else leaders
     last = min(_FASTEST, len(cycles)) - 1
     front = np.flatnonzero(cycles <= np.partition(cycles, last)[last])
     chosen = np.zeros(len(cycles), bool)
-    chosen[leaders] = chosen[front[np.argsort(cycles[front], kind="stable")[:_FASTEST]]] = True
+    chosen[leaders] = chosen[widest] = chosen[
+        front[np.argsort(cycles[front], kind="stable")[:_FASTEST]]
+    ] = True
     return tiling.some(np.flatnonzero(chosen))
 
 

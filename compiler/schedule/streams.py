@@ -24,6 +24,7 @@ class Stream:
     slots: int
     cycle: int  # streamed weights repeat: this many units...
     repeats: int  # ...this many times
+    kept_back: int = 1  # the slots that a ring does not fill ahead
 
     @property
     def size(self) -> int:
@@ -44,7 +45,8 @@ class Stream:
     @property
     def ahead(self) -> int:
         """The units that a ring fetches before the nest starts, and then stays ahead by."""
-        return min(self.slots - 1, self.cycle) if self.repeats > 1 else self.slots - 1
+        most = self.slots - self.kept_back
+        return min(most, self.cycle) if self.repeats > 1 else most
 
     @property
     def prefetch_bytes(self) -> int:

@@ -224,6 +224,10 @@ def on_chip(tiling: Tiling, machine: Machine) -> OnChip:
     if nest.is_product:
         array = array + _late_input(tiling, tile, fetches, machine)
 
+    # The epilogue's inputs are loaded after the last k tile, so only two of those hide them.
+    late = tile.side_loads * filled - DOUBLE * (tile.reduce + tile.shift)
+    array = array + tiles * (k_count > 1) * np.maximum(0, late)
+
     # The load engine runs at most two k tiles ahead, which may not cover an epilogue.
     ahead = np.minimum(tile.epilogue, DOUBLE * tile.fetch + tile.side_loads)
     stalled = np.where(k_count > DOUBLE, tile.epilogue - ahead, 0)

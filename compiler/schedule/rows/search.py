@@ -14,6 +14,7 @@ from .stages import Stages
 
 _G, _X = 0, 3  # lanes of a grid
 _CHUNKS = (256, 128, 64, 32, 16, 8)
+_KEPT = 4  # layouts
 Shape = tuple[tuple[int, ...], tuple[int, ...], tuple[tuple[int, int], ...]]  # tile, span and lanes
 
 
@@ -101,23 +102,22 @@ def _layouts(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Iter
 
 
 @lru_cache(maxsize=2)
-def _found_on(machine: Machine) -> dict[Hashable, Fused | None]:
+def _found_on(machine: Machine) -> dict[Hashable, list[Fused]]:
     """Shared by equal layers, and by design points that differ only outside the array."""
     return {}
 
 
-def fastest(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Fused | None:
-    """With all operands in L2M."""
+def fastest(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Iterator[Fused]:
+    """The fastest with all operands in L2M, and then those that external memory might favour."""
     found, key = _found_on(inner := array_only(machine)), (_structure(stages), stored)
     if key not in found:
         options = (Fused.of(layout, inner) for layout in _layouts(stages, stored, inner))
-        found[key] = min(options, key=lambda each: each.on_chip_cycles, default=None)
-    if not (best := found[key]):
-        return None
-    like = best.layout.chunking
-    own = chunking_of(stages, stored, like.groups, like.most, like.copies)
-    return best._replace(
-        layout=replace(best.layout, chunking=own),
-        machine=machine,
-        constant_bytes=like.constant_bytes,
-    )
+        found[key] = sorted(options, key=lambda each: each.on_chip_cycles)[:_KEPT]
+    for each in found[key]:
+        like = each.layout.chunking
+        own = chunking_of(stages, stored, like.groups, like.most, like.copies)
+        yield each._replace(
+            layout=replace(each.layout, chunking=own),
+            machine=machine,
+            constant_bytes=like.constant_bytes,
+        )
