@@ -113,7 +113,8 @@ class _Decoder:
             "opcode", OPCODES[spec.computes_as or spec.mnemonic], spec.family, instruction.duty
         )
         self.put("work", *spec.work)
-        self.put("when", *[1] * ("when" not in operands))
+        if "when" not in operands:
+            self.put("when", 1)
         for key, value in operands.items():
             if isinstance(value, Vector):
                 if value.place == "lrm":

@@ -50,8 +50,9 @@ def _signals(decoded: Decoded, trace: Trace, cores: int) -> Signals:
     keys = controls["signal"].astype(np.int32)[trace.pc] * cores + trace.core
     entries = np.argsort(keys, kind="stable")
     signallers = np.full(count + 1, EVERY_CORE)  # the last stands for no signal
-    signallers[controls["signal"]] = controls["core"]
-    signallers[controls["signal"][signallers[controls["signal"]] != controls["core"]]] = EVERY_CORE
+    signals, issuers = controls["signal"], controls["core"]
+    signallers[signals] = issuers
+    signallers[signals[signallers[signals] != issuers]] = EVERY_CORE  # where they do not agree
     return Signals(
         np.searchsorted(keys[entries], np.arange(count * cores + 1)), entries, signallers
     )

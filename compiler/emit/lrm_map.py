@@ -16,6 +16,16 @@ class LrmMap(NamedTuple):
     rows: range = range(0)  # where positions share one LRM: all of their rows
 
 
+class LrmRoom(NamedTuple):
+    top: int
+    is_bottom_taken: bool  # by the nest before
+
+    def for_rows(self, size: int) -> range:
+        """Where positions share one LRM, nests take its two ends in turn, and overlap if both fit."""
+        first = (self.top - size) // _ALIGNMENT * _ALIGNMENT * self.is_bottom_taken
+        return range(first, first + size)
+
+
 def _sizes(tiling: Tiling) -> dict[int, int]:
     """Wide slots first, which keeps the accumulators aligned."""
     slots = tiling.lrm.slots
@@ -48,8 +58,7 @@ def in_each_pe(tiling: Tiling, top: int) -> LrmMap:
     )
 
 
-def in_shared_rows(tiling: Tiling, top: int, at_top: bool) -> LrmMap:
-    """Nests take the two ends of LRM in turn, and overlap if both fit."""
-    size = tiling.positions * tiling.lrm_bytes
-    first = (top - size) // _ALIGNMENT * _ALIGNMENT if at_top else 0
-    return LrmMap(_in_a_row(_sizes(tiling), 0), rows=range(first, first + size))
+def in_shared_rows(tiling: Tiling, room: LrmRoom) -> LrmMap:
+    return LrmMap(
+        _in_a_row(_sizes(tiling), 0), rows=room.for_rows(tiling.positions * tiling.lrm_bytes)
+    )

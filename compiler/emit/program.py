@@ -19,7 +19,7 @@ from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
 from .kinds import MAPPINGS
 from .layout import Layout
-from .lrm_map import in_each_pe, in_shared_rows
+from .lrm_map import LrmRoom, in_each_pe, in_shared_rows
 from .manifest import manifest_of
 from .nest import NestEmitter
 from .operands import Operands
@@ -48,6 +48,12 @@ class _Emitter:
         self.gate, self.emitted = gate, list[Ends]()
         self.written_by: dict[Buffer, Op] = {}
         self.unsettled_write: Op | None = None
+
+    @property
+    def lrm_room(self) -> LrmRoom:
+        return LrmRoom(
+            self.lrm_top, any(not ends.tenants[0].place.start for ends in self.emitted[-1:])
+        )
 
     def enter(self, nest: Nest, note: str) -> None:
         number = self.plan.lowered.region_of[nest]
@@ -114,8 +120,7 @@ class _Emitter:
         self.writer.line(comment=self.plan.describe(placed, member.tiling))
         cursor = Cursor(member.tiling, self.starts(placed, nest, block))
         if self.kind.shares_lrm:
-            at_top = bool(self.emitted) and not self.emitted[-1].tenants[0].place.start
-            lrm_map = in_shared_rows(member.tiling, self.lrm_top, at_top)
+            lrm_map = in_shared_rows(member.tiling, self.lrm_room)
         else:
             lrm_map = in_each_pe(member.tiling, self.lrm_top)
         operands = Operands(self.names[nest], self.views, cursor, self.feeds[nest], lrm_map)
@@ -127,7 +132,7 @@ class _Emitter:
     def cascade(self, placed: Placed) -> None:
         if placed.cascade.fused:
             emitter = RowsEmitter(placed, self.views, self.names, self.feeds, self.kind)
-            self.order(placed, [emitter.emit(self.enter_again, self.lrm_top)])
+            self.order(placed, [emitter.emit(self.enter_again, self.lrm_room)])
             return
         with ExitStack() as loops:
             counts = enumerate(placed.cascade.counts)

@@ -14,6 +14,7 @@ from ..schedule.placement import Placed
 from ..schedule.rows.moves import DEPTH, Move, box, moves_of
 from ..schedule.rows.stages import LINE, Pattern, Row
 from .descriptors import Descriptors
+from .lrm_map import LrmRoom
 from .operands import GROUP, vector
 from .waits import Ends, Tenant, Transfer
 from .writer import Op, trips_of, turn_of
@@ -34,7 +35,7 @@ class RowMover:
         views: Descriptors,
         names: Mapping[Nest, str],
         tile: Sequence[Int],
-        lrm_top: int,
+        lrm: LrmRoom,
     ) -> None:
         assert placed.cascade.fused
         self.placed, self.views, self.writer, self.fused = (
@@ -66,6 +67,9 @@ class RowMover:
             if max(0, last - stages.halo[axis][0]) + span > cells:
                 active[lane] = least(span, cells - self.first[axis])
         partly: dict[str, Any] = {"active": tuple(active)} if active != layout.grid else {}
+        self.shared_rows = lrm.for_rows(layout.lrm_bytes) if layout.rows else None
+        if self.shared_rows:
+            partly |= {"pitch": self.chunking.lrm_bytes, "base": self.shared_rows.start}
         self.grid = self.writer.declare(
             ".grid", f"{self.names[0]}.pes", shape=tuple(layout.grid), **partly
         )
@@ -73,7 +77,8 @@ class RowMover:
         self.loads: dict[Row, Op] = {}
         self.stores: list[tuple[Move, Op, Op]] = []  # each with the row's producer, and its store
         self.readers: list[tuple[Op, Buffer]] = []
-        self.lift = lrm_top - self.chunking.lrm_bytes  # of the rows that are stored
+        # Of the rows that are stored.
+        self.lift = 0 if layout.rows else lrm.top - self.chunking.lrm_bytes
         self.last_reader: dict[Row, Op] = {}
         self.transfers: list[Transfer] = []
         self.seconds: dict[int, tuple[Move, Op | None]] = {}
@@ -285,9 +290,9 @@ class RowMover:
             last.after(self.computing[-1])
         openers = [*list(self.loads.values())[:1], self.computing[0]]
         stores = [(store, move.pattern.view.buffer) for move, _, store in self.stores]
-        return Ends(
-            openers, stores[0][0], last, self.transfers, self._tenants(), self.readers, stores
-        )
+        rows = self.shared_rows
+        tenants = [Tenant(rows, [opener, last]) for opener in openers] if rows else self._tenants()
+        return Ends(openers, stores[0][0], last, self.transfers, tenants, self.readers, stores)
 
     def _tenants(self) -> list[Tenant]:
         """The stages compute in order, so all that only they use is one tenant."""

@@ -16,7 +16,7 @@ from ..schedule.rows.stages import Row, Stage
 from .cursor import Cursor
 from .descriptors import Descriptors
 from .feeds import Feed
-from .lrm_map import LrmMap
+from .lrm_map import LrmMap, LrmRoom
 from .operands import Operands, vector
 from .row_moves import RowMover
 from .waits import Ends, constant_users
@@ -199,14 +199,14 @@ class RowsEmitter:
         with ExitStack() as loops:
             yield [loops.enter_context(self.writer.loop(f"b{a}", n)) for a, n in enumerate(counts)]
 
-    def emit(self, enter: Callable[[Nest], None], lrm_top: int) -> Ends:
+    def emit(self, enter: Callable[[Nest], None], lrm: LrmRoom) -> Ends:
         """`enter` starts a nest's region."""
         fused = self.placed.cascade.fused
         assert fused
         stages = fused.layout.stages.stages
         with self.tiles(fused.layout.counts) as tile:
             enter(stages[0].nest)
-            mover = RowMover(self.placed, self.views, self.names, tile, lrm_top)
+            mover = RowMover(self.placed, self.views, self.names, tile, lrm)
             writers: dict[Row, Op] = {}
             for number, (stage, member) in enumerate(zip(stages, self.placed.members, strict=True)):
                 enter(stage.nest)

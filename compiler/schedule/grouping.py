@@ -6,6 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from ...isa.costs import Machine
+from ...isa.kinds import kind_of
 from ..lower.nests import Causal, Lowered, Nest
 from .attention import attention_ending, with_masks_first
 from .cascade_costs import blocks_cost, fused_cost
@@ -34,7 +35,7 @@ class _Ending(NamedTuple):
 
 def _sides(last: Nest, machine: Machine) -> set[int]:
     """Of the last nest's patch: one position, or so many that its whole map lies on the array with no halo."""
-    if len(last.positions) < 2:
+    if len(last.positions) < 2 or kind_of(machine).shares_lrm:
         return {1}
     rows, columns = (last.dims[dim].size for dim in last.positions[-2:])
     fitting = (
@@ -60,10 +61,8 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
         if not (options := list(islice(layouts, 1 if tensors <= outlook.held else None))):
             return
         # It must still fit if none of its tensors stays in L2M.
-        room, fitting = (
-            outlook.room_beside(tensors),
-            [f for f in options if f.l2m_bytes(()) <= search.machine.l2m_size],
-        )
+        fitting = [each for each in options if each.l2m_bytes(()) <= search.machine.l2m_size]
+        room = outlook.room_beside(tensors)
         if costs := [fused_cost(each, search, outlook.held, room) for each in fitting]:
             if inf > min(costs) > _HOPELESS * sum(outlook.alone[nest] for nest in nests):
                 return
@@ -141,7 +140,7 @@ def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: boo
         chosen = _cheapest(options)
         if not (rough := {end: each for end, each in chosen.items() if isinstance(each.last, Run)}):
             break
-        # Rough costs are hopeful. Once those that won are costed in full, others may win.
+        # Once those that won are costed in full, others may win.
         for end, each in rough.items():
             options[end][options[end].index(each)] = _settled(blocks, each)
     else:

@@ -9,7 +9,6 @@ from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.units import format_size
 from ...isa.costs import Machine, machine_of
-from ...isa.kinds import kind_of
 from ..lower.nests import Lowered, Nest
 from ..lower.views import Buffer
 from .cascades import Cascade
@@ -69,7 +68,7 @@ class Plan:
 
     def lrm_bytes(self, placed: Placed) -> int:
         if fused := placed.cascade.fused:
-            return fused.layout.chunking.lrm_bytes
+            return fused.layout.lrm_bytes
         return int(max(TILERS[self.kind].lrm_needed(member.tiling) for member in placed.members))
 
     def __str__(self) -> str:
@@ -139,7 +138,7 @@ class _Scheduler:
 
     def on_one_core(self, machine: Machine) -> Residency:
         search, options = self.search(machine, Pool()), self.options
-        in_lrm = options.fusion and not kind_of(self.hw).shares_lrm
+        in_lrm = options.fusion and self.keeps_results
         in_blocks = options.depth_first and self.keeps_results
         return self.residency(form_cascades(self.lowered, search, in_blocks, in_lrm), search)
 

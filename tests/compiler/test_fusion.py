@@ -52,6 +52,14 @@ def test_attention_and_norms(model, keys):
     assert all(any(word in name for name in fused(job)) for word in ("scores", "mix", "norm"))
 
 
+@pytest.mark.parametrize("keys", [{}, {"lrm_size": "8kB", "l2m_size": "24kB", "requant_lanes": 0}])
+def test_the_passes_of_norms_and_softmax_on_a_matrix_machine(keys):
+    hw = HWConfig("gemmini", flow_bytes=2, **keys)
+    job = assert_same_on(VIT, "qc-n", [hw])
+    assert all(any(word in name for name in fused(job)) for word in ("softmax", "norm"))
+    assert job.report.cycles < Job(VIT, hw, options=ScheduleOptions(fusion=False)).report.cycles
+
+
 def test_scores_stay_in_lrm_with_heads_across_groups_and_norms_combine_groups():
     job = Job(VIT, HWConfig(flow_bytes=4))
     scores = next(r for r in job.report.regions if r.name.endswith("scores"))

@@ -360,6 +360,7 @@ def check_random_graph_fused(seed):
     slow = {"flow_bytes": 1 + seed % 3, "link_bytes": 8}
     tight = {"l2m_size": 12_000 + seed % 7 * 2000, "lrm_size": 3000}
     machines = [random_hardware(seed, **slow), random_wide_mesh(seed, **slow, **tight)]
+    machines.insert(0, random_matrix(seed, flow_bytes=slow["flow_bytes"], l2m_results="kept"))
     job = assert_same_on(random_model(seed), random_matrix(seed), machines)
     return any("fused" in region.schedule for region in job.report.regions)
 

@@ -389,6 +389,11 @@ def start_cycles(text, hw):
     ]
     signals = [{instruction["signal"] for instruction in program} for program in programs]
     last_done = Counter()
+
+    def signallers(name):
+        found = [core for core in cores if name in signals[core]]
+        return found if len(found) == 1 else cores
+
     latency = dict.fromkeys(("read", "write"), in_cycles(hw.ext_latency_ns, hw))
     latency |= dict.fromkeys(("load", "store"), hw.flow_latency_cycles)
     latency["matrix"] = sum(swap_and_skew(hw)) * (hw.weight_buffers == 2)
@@ -404,9 +409,7 @@ def start_cycles(text, hw):
         return all(
             semaphores[c, name.removeprefix("all.")] >= times
             for name, times in instruction["waits"]
-            for c in (
-                [c for c in cores if name[4:] in signals[c]] if name.startswith("all.") else [core]
-            )
+            for c in (signallers(name[4:]) if name.startswith("all.") else [core])
         )
 
     def wanting(engines):

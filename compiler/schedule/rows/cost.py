@@ -1,13 +1,13 @@
-"""Predicts the cycles and the L2M of fused stages on the mesh."""
+"""Predicts the cycles and the L2M of fused stages."""
 
 from collections.abc import Collection
 from functools import lru_cache
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple
 
 from ....isa import costs
 from ....isa.costs import Machine, alu_cycles, bus_bound_cycles, ceil_div, lane_cycles
-from ....isa.kinds import mesh
+from ....isa.kinds import kind_of, matrix, mesh
 from ....isa.table import TABLE, Duty
 from ...lower.nests import PerChannel
 from ...lower.views import Buffer
@@ -35,7 +35,7 @@ def _shift_cycles(chunking: Chunking, stage: Stage, machine: Machine) -> int:
 
 
 def _step_cycles(
-    chunking: Chunking, stage: Stage, number: int, groups: int, machine: Machine
+    chunking: Chunking, stage: Stage, number: int, groups: int, turns: int, machine: Machine
 ) -> int:
     nest, step, n, k = (
         stage.nest,
@@ -43,9 +43,10 @@ def _step_cycles(
         chunking.channels(stage).size,
         chunking.k(stage),
     )
-    elements = chunking.elements(stage, number) * (k if number == nest.reduction else 1)
+    elements = chunking.elements(stage, number) * (k if number == nest.reduction else 1) * turns
+    lanes = getattr(machine, kind_of(machine).lanes_key)
     if step.duty is Duty.load:
-        busy, bus = lane_cycles(machine, machine.alu_lanes, elements, 1, False), 0
+        busy, bus = lane_cycles(machine, lanes, elements, 1, False), 0
         if not chunking.is_spread(stage, number):
             return 0
     elif step.duty is Duty.multiply:
@@ -57,7 +58,7 @@ def _step_cycles(
             bus = groups * k * n * max(b.bytes, machine.l2m_word_bytes)
     else:
         each = alu_cycles(machine, *TABLE[step.op].work)
-        busy = lane_cycles(machine, machine.alu_lanes, elements, each, step.duty is Duty.requantize)
+        busy = lane_cycles(machine, lanes, elements, each, step.duty is Duty.requantize)
         vectors = sum(
             source.type.bytes for source in step.sources if isinstance(source, PerChannel)
         )
@@ -65,8 +66,10 @@ def _step_cycles(
     return int(bus_bound_cycles(machine, busy, bus))
 
 
-def array_cycles(chunking: Chunking, stage: Stage, groups: int, machine: Machine) -> int:
-    """For one tile, however many cells it has."""
+def array_cycles(
+    chunking: Chunking, stage: Stage, groups: int, turns: int, machine: Machine
+) -> int:
+    """For one tile. Its cells work at once on the mesh, and elsewhere so many take `turns`."""
     nest, channels, depth = (
         stage.nest,
         chunking.channels(stage).number,
@@ -74,7 +77,7 @@ def array_cycles(chunking: Chunking, stage: Stage, groups: int, machine: Machine
     )
     if stage.copies_only:
         return 1
-    steps = [_step_cycles(chunking, stage, n, groups, machine) for n in range(nest.store)]
+    steps = [_step_cycles(chunking, stage, n, groups, turns, machine) for n in range(nest.store)]
     cycles = channels * (
         depth * sum(steps[: nest.reduction + 1]) + sum(steps[nest.reduction + 1 :])
     )
@@ -90,8 +93,10 @@ def array_cycles(chunking: Chunking, stage: Stage, groups: int, machine: Machine
 
 
 @lru_cache(maxsize=4096)
-def _stage_cycles(chunking: Chunking, groups: int, machine: Machine) -> tuple[int, ...]:
-    return tuple(array_cycles(chunking, stage, groups, machine) for stage in chunking.stages.stages)
+def _stage_cycles(chunking: Chunking, groups: int, turns: int, machine: Machine) -> tuple[int, ...]:
+    return tuple(
+        array_cycles(chunking, stage, groups, turns, machine) for stage in chunking.stages.stages
+    )
 
 
 def _filled(layout: RowLayout) -> float:
@@ -112,6 +117,8 @@ def _flow_cycles(layout: RowLayout, move: Move, row: Row, machine: Machine) -> f
         for dim, step in index.steps
     ]
     paid = paid_bytes(row.type.bytes, axes, machine.l2m_word_bytes) * _filled(layout)
+    if layout.rows:
+        return float(chunks.number * matrix.flow_cycles(machine, paid))
     return float(chunks.number * mesh.flow_cycles(machine, paid, chunking.chunk_bytes(row)))
 
 
@@ -149,8 +156,9 @@ def _tile_ends(layout: RowLayout, machine: Machine) -> list[float]:
         machine.flow_latency_cycles,
         _flows(layout, machine),
     )
+    turns = ceil(layout.rows * _filled(layout)) if layout.rows else 1
     array = _stage_cycles(
-        layout.chunking, layout.grid[0], machine._replace(array_rows=0, array_cols=0)
+        layout.chunking, layout.grid[0], turns, machine._replace(array_rows=0, array_cols=0)
     )
     loading = working = storing = 0.0
     # For each tile, when each stage is computed and when it is stored. The first are of no tile.

@@ -238,6 +238,16 @@ class RowLayout:
     tile: tuple[int, ...]  # for each axis, the cells whose results a tile keeps
     span: tuple[int, ...]  # and those that it computes
     lanes: Mapping[int, int]  # for the axes that lie along the grid: g, z, y or x, as 0 to 3
+    shares_lrm: bool = False
+
+    @property
+    def rows(self) -> int:
+        """The cells of a tile, where they share one LRM, and else 0."""
+        return prod(self.grid) * self.shares_lrm
+
+    @property
+    def lrm_bytes(self) -> int:
+        return self.chunking.lrm_bytes * (self.rows or 1)
 
     @property
     def stages(self) -> Stages:
@@ -261,6 +271,7 @@ class RowLayout:
     def describe(self, stage: Stage) -> str:
         groups, *sides = self.grid
         text = f"{groups} group(s) of {'x'.join(str(n) for n in sides if n > 1) or 1} PEs"
+        text = f"vector unit, {self.rows} rows" if self.rows else text
         text += f", {prod(stage.patch)} positions each" * (prod(stage.patch) > 1)
         text += f", n={self.chunking.channels(stage).size}"
         return (

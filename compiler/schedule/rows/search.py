@@ -6,14 +6,19 @@ from functools import lru_cache
 from math import prod
 
 from ....isa.costs import Machine, ceil_div
+from ....isa.kinds import kind_of
+from ....isa.table import Duty
 from ..search import array_only, signature
 from ..tile_sizes import balanced, flat_shapes
+from ..tiling import DOUBLE
 from .cost import Fused
 from .layout import RowLayout, chunking_of, group_counts
 from .stages import Stages
 
 _G, _X = 0, 3  # lanes of a grid
 _CHUNKS = (256, 128, 64, 32, 16, 8)
+# Where cells share one LRM: the chunks and the numbers of tiles that are tried, and the most rows in one.
+_SHARED_CHUNKS, _SHARED_TILES, _MOST_ROWS = (4096, 64), (2, 8, 32), 1 << 14
 _KEPT = 4  # layouts
 Shape = tuple[tuple[int, ...], tuple[int, ...], tuple[tuple[int, int], ...]]  # tile, span and lanes
 
@@ -84,6 +89,26 @@ def _structure(stages: Stages) -> Hashable:
     )
 
 
+def _in_shared_lrm(
+    stages: Stages, stored: tuple[bool, ...], machine: Machine
+) -> Iterator[RowLayout]:
+    """The matrix unit reads L2M and there are no links, so this is for the vector unit's passes along rows."""
+    if stages.has_windows or any(
+        step.duty is Duty.multiply for nest in stages.nests for step in nest.steps
+    ):
+        return
+    lanes = _lanes(stages)
+    cells = prod(stages.cells[axis] for axis in lanes)
+    for most in _SHARED_CHUNKS:
+        chunking = chunking_of(stages, stored, 1, most, DOUBLE)
+        room = min(machine.lrm_size // chunking.lrm_bytes, _MOST_ROWS)
+        for rows in dict.fromkeys(
+            min(room, ceil_div(cells, tiles)) for tiles in _SHARED_TILES if room
+        ):
+            tile, span, _ = _shape(stages, lanes, _flat(stages, rows, lanes))
+            yield RowLayout(chunking, tile, span, lanes, shares_lrm=True)
+
+
 def _layouts(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Iterator[RowLayout]:
     for groups, shape in dict.fromkeys(_shapes(stages, machine)):
         tried = (
@@ -111,7 +136,8 @@ def fastest(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Itera
     """The fastest with all operands in L2M, and then those that external memory might favour."""
     found, key = _found_on(inner := array_only(machine)), (_structure(stages), stored)
     if key not in found:
-        options = (Fused.of(layout, inner) for layout in _layouts(stages, stored, inner))
+        layouts = _in_shared_lrm if kind_of(machine).shares_lrm else _layouts
+        options = (Fused.of(layout, inner) for layout in layouts(stages, stored, inner))
         found[key] = sorted(options, key=lambda each: each.on_chip_cycles)[:_KEPT]
     for each in found[key]:
         like = each.layout.chunking
