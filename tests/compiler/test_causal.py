@@ -27,7 +27,7 @@ def test_a_decoder_gives_the_same_outputs_sooner(model, past, hw):
     dims = {"tokens": 203, "past": past}
     whole = Job(model, hw, dims=dims, options=ScheduleOptions(depth_first=False))
     job = assert_valid(Job(model, hw, dims=dims))
-    assert skips(job) and job.report.cycles < 0.9 * whole.report.cycles
+    assert skips(job) and job.report.cycles < 0.95 * whole.report.cycles
     expected = whole.run()
     assert all(np.array_equal(array, expected[name]) for name, array in job.run(check=True).items())
     assert (

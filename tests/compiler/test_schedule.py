@@ -75,7 +75,9 @@ def test_prefetching_hides_the_weights():
         ).report
         for on in (True, False)
     )
-    assert early.breakdown.data_external < late.breakdown.data_external / 2
+    # The array waits for weights beside its loads too, so both classes count.
+    waiting = [each.breakdown.data_external + each.breakdown.data_ocm for each in (early, late)]
+    assert waiting[0] < waiting[1] / 2
 
 
 @pytest.mark.parametrize("l2m", ["96kB", "16MB"])
