@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...isa.costs import Machine
+from ...isa.costs import RATE_BITS, Machine
 from ..lower.nests import Nest, PerChannel
 from ..lower.views import Buffer
 from .estimate import OnChip, estimate
@@ -20,6 +20,8 @@ from .tiling import Level, Tiling
 # The estimates' median error is 3%, so a smaller gap does not show which is faster.
 SLACK_WEIGHT = 0.05
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
+# Of the time that fills a tiling's L2M. The less it takes, the earlier it and its neighbours can be prefetched.
+_CROWDING = 0.01
 _NEAR = 1.15  # times the cycles of the fastest of its size
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
     (
@@ -211,6 +213,8 @@ class Search:
         busy = found.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
         cost = found.cycles + self.busy_weight * busy
         if not in_block:
+            filling = found.l2m_bytes * (2**RATE_BITS / self.machine.read_rate)
+            cost = cost + _CROWDING * filling
             # Weights that are used once gain nothing by staying, and would crowd out a prefetch.
             cost = np.where((tilings.position_tiles == 1) & ~tilings.streamed, inf, cost)
         return Costed(tilings, cost, found)
