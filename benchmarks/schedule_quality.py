@@ -1,6 +1,6 @@
 """Whether the figures describe the hardware rather than the scheduler. Timing only.
 
-Usage: python benchmarks/schedule_quality.py zoo|doublings|traffic [ZOO_NAME...]
+Usage: python benchmarks/schedule_quality.py zoo|doublings|other_doublings|traffic [ZOO_NAME...]
 """
 
 import sys
@@ -24,6 +24,14 @@ BASES = {
     "qc-u": HWConfig("qc-u"),
     "qc-n, 512kB, 8GBps": HWConfig("qc-n", l2m_size="512kB", ext_rd_bw="8GBps", ext_wr_bw="8GBps"),
     "gemmini": HWConfig("gemmini"),
+}
+OTHER_MODELS = ("resnet50", "bert:layers=2", "efficientnet_b0", "unet", "gpt2:layers=1")
+_MODEST = HWConfig("qc-p", l2m_size="2MB", ext_rd_bw="25GBps", ext_wr_bw="25GBps")
+OTHER_BASES = {
+    "qc-p, 2MB, 25GBps": _MODEST,
+    "matrix, 32x32": _MODEST.replace(
+        kind="matrix", array_rows=32, array_cols=32, l2m_size="1MB", lrm_size="128kB"
+    ),
 }
 
 
@@ -52,11 +60,11 @@ def zoo(*names):
     print(f"| geometric mean | {' | '.join(means)} |")
 
 
-def doublings(*names):
+def doublings(*names, bases=BASES):
     found = []
     for name in names or MIXED:
         model = prepared(name)
-        for base, hw in BASES.items():
+        for base, hw in bases.items():
             ladders = {key: [(getattr(hw, key) << n) // 4 for n in range(5)] for key in SHARED_KEYS}
             for key, values in {**ladders, "cores": [1, 2, 4, 8]}.items():
                 cycles = [timed(model, hw.replace(**{key: value})).cycles for value in values]
@@ -66,6 +74,10 @@ def doublings(*names):
     print(f"{len(over)} of {len(found)} doublings cost more than 1%")
     for cost, where in over:
         print(f"  {cost:+.2%} {where}")
+
+
+def other_doublings(*names):
+    doublings(*(names or OTHER_MODELS), bases=OTHER_BASES)
 
 
 def _least_bytes(model):
@@ -89,4 +101,6 @@ def traffic(*names):
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (zoo, doublings, traffic)}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (zoo, doublings, other_doublings, traffic)}[sys.argv[1]](
+        *sys.argv[2:]
+    )

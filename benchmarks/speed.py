@@ -51,7 +51,7 @@ def design_point(prepared, base=None):
 
 
 def kinds(*models):
-    """Each matrix preset's time over that of a mesh of about its size, with the same L2M and bandwidth."""
+    """Each matrix preset's time over that of a mesh of about its size: with the same L2M and bandwidth, and as its preset is."""
     pairs = {"tpu-v6e": "qc-u", "nvdla-2048": "qc-n", "gemmini": "qc-n", "micro-256": "qb1"}
     for model in models or ("zoo:resnet18", "zoo:resnet50", "zoo:mobilenet_v2", "zoo:vit"):
         for pair in pairs.items():
@@ -59,14 +59,16 @@ def kinds(*models):
             same = {
                 key: getattr(matrix, key) for key in ("l2m_size", "ext_rd_bw", "ext_wr_bw", "clock")
             }
-            machines = matrix, HWConfig(pair[1], **same)
+            machines = matrix, HWConfig(pair[1], **same), HWConfig(pair[1])
             jobs = [Job(model, hw) for hw in machines]
-            runs = [[seconds(job.run) for job in jobs] for _ in range(8)][1:]
-            ours, mesh = map(median, zip(*runs, strict=True))
-            point, mesh_point = (design_point(Job(model).lowered()[0], hw) for hw in machines)
+            runs = [[seconds(job.run) for job in jobs] for _ in range(6)][1:]
+            ours, *meshes = map(median, zip(*runs, strict=True))
+            prepared = jobs[0].lowered()[0]
+            point, *mesh_points = (design_point(prepared, hw) for hw in machines)
             print(
-                f"{model} on {pair[0]} over {pair[1]}: simulation {ours / mesh:.2f}x ({1000 * ours:.0f} ms), "
-                f"design point {point / mesh_point:.2f}x ({point:.2f} s)",
+                f"{model} on {pair[0]} over {pair[1]}: "
+                f"simulation {', '.join(f'{ours / mesh:.2f}x' for mesh in meshes)} ({1000 * ours:.0f} ms), "
+                f"design point {', '.join(f'{point / mesh:.2f}x' for mesh in mesh_points)} ({point:.2f} s)",
                 flush=True,
             )
 

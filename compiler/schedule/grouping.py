@@ -8,11 +8,12 @@ from typing import NamedTuple
 from ...isa.costs import Machine
 from ...isa.kinds import kind_of
 from ..lower.nests import Causal, Lowered, Nest
+from ..lower.views import Buffer
 from .attention import attention_ending, with_masks_first
 from .cascade_costs import blocks_cost, fused_cost
 from .cascades import Cascade
 from .depth_first import DepthFirst, Run, Trial
-from .outlook import Outlook, spilled_by
+from .outlook import Outlook
 from .rows.layout import stored_stages
 from .rows.search import fastest
 from .rows.stages import stages_of
@@ -103,10 +104,11 @@ def _cheapest(options: Mapping[int, Sequence[_Ending]]) -> dict[int, _Ending]:
     return chosen
 
 
-def form_cascades(lowered: Lowered, search: Search, in_blocks: bool, in_lrm: bool) -> list[Cascade]:
+def form_cascades(
+    lowered: Lowered, search: Search, spilled: set[Buffer], in_blocks: bool, in_lrm: bool
+) -> list[Cascade]:
     """`in_blocks` and `in_lrm` allow the two ways in which several nests can run as one."""
     nests = with_masks_first(lowered.nests)
-    spilled = spilled_by(nests, search.machine.l2m_size)
     in_blocks = in_blocks and bool(spilled or lowered.causal)
     if not in_blocks and not in_lrm:
         return [Cascade((nest,)) for nest in nests]

@@ -14,6 +14,7 @@ from ..lower.views import Buffer
 from .cascades import Cascade
 from .grouping import form_cascades
 from .kinds import TILERS
+from .outlook import spilled_by
 from .pipelining import balanced_stages, passed_on
 from .placement import Placed, place, place_for_good
 from .pool import Pool
@@ -140,7 +141,20 @@ class _Scheduler:
         search, options = self.search(machine, Pool()), self.options
         in_lrm = options.fusion and self.keeps_results
         in_blocks = options.depth_first and self.keeps_results
-        return self.residency(form_cascades(self.lowered, search, in_blocks, in_lrm), search)
+
+        def expecting(spilled: set[Buffer]) -> Residency:
+            return self.residency(
+                form_cascades(self.lowered, search, spilled, in_blocks, in_lrm), search
+            )
+
+        first = expecting(spilled := spilled_by(self.lowered.nests, machine.l2m_size))
+        # Tensors that were expected to stay and did not may be worth other cascades.
+        if self.keeps_results and (surprises := first.alive.keys() - first.held - spilled):
+            with suppress(NpulabError):
+                return min(
+                    first, expecting(spilled | surprises), key=lambda each: sum(each.costs())
+                )
+        return first
 
     def replicated(self) -> Plan:
         residency, hw = self.on_one_core(self.machine), self.hw
