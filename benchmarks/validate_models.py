@@ -1,6 +1,7 @@
 """Validates whole models on several machines, whose outputs must agree.
 
-Usage: python benchmarks/validate_models.py resnet|convolutional|transformers|matrix SHARED
+Usage: python benchmarks/validate_models.py resnet|convolutional|transformers|matrix SHARED [PART_OF_A_NAME...]
+Only `matrix` takes names.
 """
 
 import logging
@@ -84,7 +85,7 @@ def transformers(_shared):
     ]
 
 
-def matrix(shared):
+def matrix(shared, *names):
     """The mesh, a preset and two random matrix machines for each model."""
     shapes = {"ppocr_det": (1, 3, 640, 480), "ppocr_cls": (1, 3, 48, 192)}
     models = [
@@ -96,6 +97,8 @@ def matrix(shared):
     ]  # which has no weights
     presets, results = ("gemmini", "tpu-v6e", "nvdla-512", "micro-256"), []
     for number, (model, shape) in enumerate(models):
+        if names and not any(name in str(model) for name in names):
+            continue
         sizes = (
             {"l2m_size": "200kB", "lrm_size": "48kB"},
             {"l2m_size": "3MB", "lrm_size": "300kB"},
@@ -110,4 +113,4 @@ def matrix(shared):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     suites = {suite.__name__: suite for suite in (resnet, convolutional, transformers, matrix)}
-    sys.exit(not all(suites[sys.argv[1]](Path(sys.argv[2]))))
+    sys.exit(not all(suites[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

@@ -292,7 +292,16 @@ class RowMover:
         stores = [(store, move.pattern.view.buffer) for move, _, store in self.stores]
         rows = self.shared_rows
         tenants = [Tenant(rows, [opener, last]) for opener in openers] if rows else self._tenants()
-        return Ends(openers, stores[0][0], last, self.transfers, tenants, self.readers, stores)
+        return Ends(
+            openers,
+            stores[0][0],
+            last,
+            self.transfers,
+            tenants,
+            self.readers,
+            stores,
+            self.computing,
+        )
 
     def _tenants(self) -> list[Tenant]:
         """The stages compute in order, so all that only they use is one tenant."""

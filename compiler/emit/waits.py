@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...isa.table import Duty
 from ..lower.nests import Nest, PerChannel, Result
 from ..lower.views import Buffer
 from ..schedule.lrm import Engines
@@ -35,6 +36,7 @@ class Ends(NamedTuple):
     tenants: list[Tenant]
     readers: list[tuple[Op, Buffer]]  # of the tensors that stay in L2M
     stores: list[tuple[Op, Buffer]]  # and their writers
+    computing: list[Op]
 
 
 @dataclass
@@ -92,7 +94,14 @@ class Emitted:
         }
         stores = [kept.pop(self.nest.store)] if self.nest.store in kept else []
         tenants, readers = self._tenants(operands), list(kept.values())
-        return Ends(self.openers, self.store, self.store, transfers, tenants, readers, stores)
+        computing = [
+            op
+            for op in (*self.ops.values(), *self.relays.values())
+            if op.duty not in (Duty.load, Duty.store)
+        ]
+        return Ends(
+            self.openers, self.store, self.store, transfers, tenants, readers, stores, computing
+        )
 
 
 def _pipe(producer: Op, first: Op, final: Op, copies: int) -> None:

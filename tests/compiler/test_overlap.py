@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.graphs import assert_above_floors, random_matrix, random_model
 
 from npulab.compiler.emit.boxes import Box
 from npulab.isa.expr import bounds, greatest, least, variable
@@ -60,3 +61,8 @@ def test_nests_read_their_first_tiles_before_the_one_before_has_stored_its_last(
     ]
     assert sum(early) >= 4
     job.run(check=True)
+
+
+@pytest.mark.parametrize("seed", [1123, 1373, 1902])
+def test_the_matrix_unit_and_the_vector_unit_do_not_work_for_two_regions_at_once(seed):
+    assert_above_floors(Job(random_model(seed), random_matrix(seed)).report)
