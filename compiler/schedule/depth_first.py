@@ -5,6 +5,7 @@ Rough costs propose where cascades start and end; full estimates then choose eac
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
@@ -26,7 +27,9 @@ _BLOCK_SHARE = 0.6
 # even if the channel is not the limit: a cycle of the channel is then worth two of the array.
 _OUTGROWN, _TRAFFIC_WORTH = 15, 2
 _BLOCK_SIDES = 40  # tried along each axis: at 1080 rows, each is about a fifth longer than the last
-_EXACT_TRIALS = 4  # each searches every nest's tilings again; twice as many gain 0.1% in the mean
+# Where tiles can be partly empty, rough costs only guess which block is best. Each trial searches every
+# nest's tilings again, and twice as many gain 0.1% in the mean.
+_EXACT_TRIALS = 4
 
 
 class Run(NamedTuple):
@@ -59,7 +62,8 @@ class Trial(NamedTuple):
     block: tuple[int, ...]
 
 
-def _block_sizes(full: Sequence[int]) -> list[Count]:
+@lru_cache(maxsize=64)
+def _block_sizes(full: tuple[int, ...]) -> list[Count]:
     """For each axis, the side of every block that is tried."""
     counts = (np.unique(np.geomspace(1, size, _BLOCK_SIDES).astype(int)) for size in full)
     sides = [np.unique(ceil_div(size, count)) for size, count in zip(full, counts, strict=True)]
@@ -75,6 +79,7 @@ class DepthFirst:
         )
         self.writers, self.readers = outlook.writers, outlook.readers
         self.held, self.alone = outlook.held, outlook.alone
+        self.widest = self.search.tiler.widest_tile(self.machine)
 
     def round_trip_cycles(self, buffer: Buffer) -> float:
         machine = self.machine
@@ -103,12 +108,13 @@ class DepthFirst:
 
     def share_of_work(self, nest: Nest, spans: Spans, block: Sequence[Count]) -> Count:
         """One block's work, over the whole nest's."""
-        tile = self.search.frontier(nest, ()).best(nest, inf).tiling.tile
-        widest, share = self.search.tiler.widest_tile(self.machine), 1
+        if self.widest == 1:
+            return prod(span.extent(block) / nest.dims[dim].size for dim, span in spans.items())
+        tile, share = self.search.frontier(nest, ()).best(nest, inf).tiling.tile, 1
         for dim, span in spans.items():
             # A block's last tiles are partly empty, though another tile size often makes up for half of that.
             extent = span.extent(block)
-            padded = (extent + round_up(extent, min(tile[dim], widest))) / 2
+            padded = (extent + round_up(extent, min(tile[dim], self.widest))) / 2
             share = share * (padded / nest.dims[dim].size)
         return share
 
@@ -116,7 +122,7 @@ class DepthFirst:
         """The most promising blocks, costed by scaling what each nest takes when whole."""
         if not all(self.search.frontier(nest, ()) for nest in run.nests):
             return []
-        block, on_chip = _block_sizes(run.full), self.held.union(run.inner)
+        block, on_chip = _block_sizes(tuple(run.full)), self.held.union(run.inner)
         blocks = prod(run.counts(block))
         cycles, weight_bytes, usable = 0.0, 0.0, blocks > 1
         for nest in run.nests:
@@ -132,7 +138,8 @@ class DepthFirst:
         inner_bytes = sum(inner_slots(run.nests, run.spans, block)[0])
         usable &= inner_bytes <= _BLOCK_SHARE * (self.machine.l2m_size - weight_bytes)
         costs = np.where(usable, cycles, inf)
-        best = [n for n in np.argsort(costs, kind="stable")[:_EXACT_TRIALS] if costs[n] < inf]
+        trials = _EXACT_TRIALS if self.widest > 1 else 1
+        best = [n for n in np.argsort(costs, kind="stable")[:trials] if costs[n] < inf]
         return [Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
 
     def settled(self, run: Run, trials: Sequence[Trial]) -> tuple[Cascade, float]:

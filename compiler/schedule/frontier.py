@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...isa.costs import Count
 from ...isa.types import Array
 from ..lower.nests import Nest
 from .estimate import Estimate
@@ -39,22 +38,21 @@ class Frontier:
 
     @staticmethod
     def of(found: Sequence[Costed]) -> "Frontier":
-        def joined(parts: Sequence[Count]) -> Array:
-            shapes = (batch.tilings.slab.shape for batch in found)
-            flat = (np.broadcast_to(p, s).ravel() for p, s in zip(parts, shapes, strict=True))
-            return np.concatenate([np.zeros(0), *flat])
-
-        costs = joined([batch.cost for batch in found])
-        estimates = Estimate._make(
-            joined([getattr(batch.estimate, name) for batch in found]) for name in Estimate._fields
-        )
-        order = np.argsort(estimates.l2m_bytes, kind="stable")
+        ends = np.cumsum([0, *(batch.tilings.slab.size for batch in found)])
+        table = np.empty((1 + len(Estimate._fields), ends[-1]))
+        for batch, first, end in zip(found, ends, ends[1:], strict=False):
+            for row, values in zip(table, (batch.cost, *batch.estimate), strict=True):
+                row[first:end].reshape(batch.tilings.slab.shape)[...] = values
+        costs, sizes = table[0], Estimate._make(table[1:]).l2m_bytes
+        order = np.zeros(0, int)
+        if len(costs):  # sorting is the dearest step, so it leaves out what either end beats
+            smallest, cheapest = sizes.argmin(), costs.argmin()
+            order = np.flatnonzero((sizes <= sizes[cheapest]) & (costs <= costs[smallest]))
+            order = order[np.argsort(sizes[order], kind="stable")]
         least_before = np.minimum.accumulate(np.append(inf, costs[order]))[:-1]
         kept = order[costs[order] < least_before]
         batches = [batch.tilings for batch in found]
-        return Frontier(
-            costs[kept], Estimate._make(part[kept] for part in estimates), kept, batches
-        )
+        return Frontier(costs[kept], Estimate._make(table[1:, kept]), kept, batches)
 
     def __bool__(self) -> bool:
         return bool(len(self.costs))

@@ -111,7 +111,6 @@ def place_tensors(
         return roomy
     tight = Residency(cascades, search, elsewhere)
     tight.keep_profitable()
-
     return (
         roomy
         if len(roomy.held) == len(roomy.alive) and sum(roomy.costs()) <= sum(tight.costs()) < inf

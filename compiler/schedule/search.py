@@ -65,7 +65,8 @@ def _with_slabs(tiling: Tiling, divisors: tuple[int, ...]) -> Tiling:
     """A row for each number of slabs, then one for slabs of one channel tile, and one for streaming."""
     trips, parts = tiling.trips[tiling.nest.channel], np.array(divisors)[:, None]
     slabs = np.where(trips % parts == 0, trips // parts, 1)
-    rows = np.arange(len(divisors) + 2)[:, None]
+    slabs = slabs[(slabs > 1).any(axis=1)]
+    rows = np.arange(len(slabs) + 2)[:, None]
     return replace(
         tiling,
         slab=np.vstack([slabs, np.ones_like(trips), trips]),
@@ -86,17 +87,16 @@ def _promising(tiling: Tiling, machine: Machine) -> Tiling:
     np.minimum.at(least, bucket, cycles)
     tied = np.flatnonzero(cycles == least[bucket])
     leaders = tied[np.unique(bucket[tied], return_index=True)[1]]
-    # Where L2M is short, each channel tile reads the input again. So the widest of the near ties stays too.
-    near = np.flatnonzero(cycles <= _NEAR * least[bucket])
-    near = near[np.lexsort((cycles[near], tiling.trips[tiling.nest.channel][near]))]
-    widest = near[np.unique(bucket[near], return_index=True)[1]]
-    widest = widest if tiling.nest.is_product else leaders
+    chosen = np.zeros(len(cycles), bool)
+    chosen[leaders] = True
+    if tiling.nest.is_product:
+        # Where L2M is short, each channel tile reads the input again. So the widest of the near ties stays too.
+        near = np.flatnonzero(cycles <= _NEAR * least[bucket])
+        near = near[np.lexsort((cycles[near], tiling.trips[tiling.nest.channel][near]))]
+        chosen[near[np.unique(bucket[near], return_index=True)[1]]] = True
     last = min(_FASTEST, len(cycles)) - 1
     front = np.flatnonzero(cycles <= np.partition(cycles, last)[last])
-    chosen = np.zeros(len(cycles), bool)
-    chosen[leaders] = chosen[widest] = chosen[
-        front[np.argsort(cycles[front], kind="stable")[:_FASTEST]]
-    ] = True
+    chosen[front[np.argsort(cycles[front], kind="stable")[:_FASTEST]]] = True
     return tiling.some(np.flatnonzero(chosen))
 
 
