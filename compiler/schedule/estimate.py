@@ -40,6 +40,7 @@ class _Traffic(NamedTuple):
     write: Count = 0
     lead: Count = 0  # before work can start
     tail: Count = 0  # after work ends
+    left: Count = 0  # the work that must wait for its last bytes
     turnover: Count = 0  # the least time in which its few buffers can all be filled and used
 
 
@@ -144,6 +145,9 @@ def _weight_traffic(
     return _Traffic(
         read=np.where(tiling.streamed, tile * tiles, _all_weight_bytes(tiling) * per_byte),
         lead=lead,
+        left=np.where(
+            tiling.streamed, 0, (visits[Level.SLAB] > 1) * on_chip.cycles / visits[Level.SLAB]
+        ),
         turnover=np.where(tiling.streamed, tiles * slot_life / STREAM_SLOTS, 0),
     )
 
@@ -218,7 +222,8 @@ def estimate(
 
     # After the last read, the array still has that buffer's worth of work.
     levels = [tiling.staging_level(step) for step in external if step <= nest.reduction]
-    last_work = on_chip.cycles / visits[min(levels, default=Level.INNER)] + on_chip.drain
+    last_input = on_chip.cycles / visits[min(levels, default=Level.INNER)]
+    last_work = (last_input if levels else largest(last_input, *each.left)) + on_chip.drain
     first_work = on_chip.cycles / visits[Level.CHANNELS] + lead
     is_shared, turnovers = machine.ext_bus == costs.SHARED_BUS, list(each.turnover)
     if tiling.on_matrix_unit and levels:

@@ -102,13 +102,13 @@ def widened(
     result = []
     for stream in streams:
         room = spare + stream.l2m_bytes
-        if stream.size <= (
-            room
-            if stream.repeats > 1
-            else 0
-            if has_staged_inputs
-            else min(room // 2, max(early_bytes * _MOST_PIECES, _LATE_RING_BYTES * _MOST_PIECES))
-        ) or stream.size <= min(room, _LEAST_PIECE_BYTES):
+        if has_staged_inputs:  # they would queue behind all of it
+            most = 0
+        elif stream.repeats > 1:
+            most = room
+        else:
+            most = min(room // 2, max(early_bytes, _LATE_RING_BYTES) * _MOST_PIECES)
+        if stream.size <= max(most, min(room, _LEAST_PIECE_BYTES)):
             slots = stream.tiles
         else:
             # The nest's inputs would queue behind a long prefetch.
