@@ -9,7 +9,7 @@ import numpy as np
 from ..isa.bound import Element, Grid, Instruction, Vector, View, semaphore_of
 from ..isa.expr import Expr, Int
 from ..isa.kinds import Kind
-from ..isa.table import CORE, LANES, OPCODES, PE_LANES, Family
+from ..isa.table import CORE, LANES, OPCODES, PE_LANES
 from ..isa.types import Array
 from .records import (
     BUS,
@@ -178,8 +178,8 @@ def decode(instructions: list[Instruction], kind: Kind) -> Decoded:
         signal = semaphores.setdefault(name, len(semaphores)) if name else -1
         spans = (patch, len(decoder.patches), wait, len(waits), loop, len(trips))
         core = EVERY_CORE if instruction.core is None else instruction.core
-        uses_pool = instruction.spec.family is Family.DMA and instruction.uses_pool
-        controls.append((core, kind.engine_for(instruction.duty), uses_pool, signal, *spans))
+        engine = kind.engine_for(instruction.duty)
+        controls.append((core, engine, instruction.uses_pool, signal, *spans))
     code = Code(
         decoder.words.view(INSTRUCTION).reshape(-1),
         np.array(controls, CONTROL),

@@ -55,11 +55,11 @@ class Certainty:
 
     def _contents(self, buffer: Buffer) -> Interval:
         if buffer not in self.buffers:
-            found = Interval(
-                *(np.full(buffer.elements, end) for end in Interval.anything(buffer.type))
-            )
             if buffer.data:
                 found = Interval(*[np.ascontiguousarray(buffer.data()).reshape(-1)] * 2)
+            else:
+                ends = Interval.anything(buffer.type)
+                found = Interval(*(np.full(buffer.elements, end) for end in ends))
             for term, view in self.memory.contents.get(buffer, ()):
                 for flat, end in (
                     zip(found, self.of(term), strict=True) if view.shape == term.shape else ()

@@ -1,7 +1,8 @@
 """What a cascade of several nests costs within a budget of L2M."""
 
-from collections.abc import Collection
-from math import inf
+from collections.abc import Collection, Sequence
+from math import inf, prod
+from operator import mul
 
 from ..lower.nests import Nest
 from ..lower.views import Buffer
@@ -56,10 +57,18 @@ def choose_in_blocks(
 
 def blocks_cost(cascade: Cascade, search: Search, in_l2m: set[Buffer], budget: float) -> float:
     choices = choose_in_blocks(cascade, search, in_l2m, budget)
-    if not choices:
-        return inf
+    return total_of(cascade, search, choices, [c.cost for c in choices]) if choices else inf
+
+
+def total_of(
+    cascade: Cascade, search: Search, choices: Sequence[Choice], per_block: Sequence[float]
+) -> float:
+    """From each nest's figure for one whole block. Blocks read their weights once, first."""
+    if not cascade.in_blocks:
+        return sum(per_block)
     shares = computed_shares(cascade, [choice.tiling for choice in choices])
-    return cascade.total(search, [c.cost * share for c, share in zip(choices, shares, strict=True)])
+    weights = sum(search.frontier(nest, ()).fastest.channel_cycles for nest in cascade.nests)
+    return float(weights + prod(cascade.counts) * sum(map(mul, per_block, shares)))
 
 
 def fused_cost(fused: Fused, search: Search, in_l2m: Collection[Buffer], budget: float) -> float:

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import prod
 from typing import NamedTuple
 
 from ...isa.costs import Count
 from ..lower.nests import Causal, Nest
 from ..lower.views import Buffer
 from .rows.cost import Fused
-from .search import Search
 
 
 class Span(NamedTuple):
@@ -46,13 +44,6 @@ class Cascade:
             int(spans[d].extent(self.block)) if d in spans else dim.size
             for d, dim in enumerate(nest.dims)
         )
-
-    def total(self, search: Search, per_block: Sequence[float]) -> float:
-        """The cycles of all of it, from each nest's for one block. Blocks read their weights once, first."""
-        if not self.in_blocks:
-            return sum(per_block)
-        weights = sum(search.frontier(nest, ()).fastest.channel_cycles for nest in self.nests)
-        return float(weights + prod(self.counts) * sum(per_block))
 
     @property
     def in_blocks(self) -> bool:

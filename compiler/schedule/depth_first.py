@@ -78,7 +78,7 @@ class DepthFirst:
             outlook.search.machine,
         )
         self.writers, self.readers = outlook.writers, outlook.readers
-        self.held, self.alone = outlook.held, outlook.alone
+        self.held = outlook.held
         self.widest = self.search.tiler.widest_tile(self.machine)
 
     def round_trip_cycles(self, buffer: Buffer) -> float:

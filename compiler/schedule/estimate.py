@@ -13,8 +13,12 @@ import numpy as np
 
 from ...isa import costs
 from ...isa.costs import Count, Machine
-from ..lower.nests import PerChannel, Step
+from ..lower.nests import Nest, PerChannel, Step
 from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling, link_axes
+
+_FOLLOWED = (
+    0.9  # the share of nests that have weights after them; with 1, a long tail would look free
+)
 
 
 class OnChip(NamedTuple):
@@ -200,6 +204,12 @@ def _fed_from_l2m(
     return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
 
 
+def _read_ahead(nest: Nest, l2m_bytes: Count, last_work: Count, machine: Machine) -> Count:
+    """The part of a nest's last work in which the channel brings the next one's weights, into half the free L2M."""
+    room = machine.l2m_size - l2m_bytes - sum(buffer.size for buffer in nest.tensors)
+    return np.clip(room / 2 * 2**costs.RATE_BITS / machine.read_rate, 0, _FOLLOWED * last_work)
+
+
 def estimate(
     tiling: Tiling,
     on_chip: OnChip,
@@ -244,9 +254,12 @@ def estimate(
         read_bound = (
             read + write + last_work + (machine.ext_latency_cycles if nest.store in external else 0)
         )
+    l2m_bytes = _l2m_bytes(tiling, external, in_block)
+    if not external and not in_block:
+        read_bound = read_bound - _read_ahead(nest, l2m_bytes, last_work, machine)
     return Estimate(
         cycles=largest(work_bound, read_bound, write_bound),
         channel_cycles=read + write,
-        l2m_bytes=_l2m_bytes(tiling, external, in_block),
+        l2m_bytes=l2m_bytes,
         drain=on_chip.drain + lead + tail,
     )

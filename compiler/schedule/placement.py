@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from ...isa.costs import RATE_BITS
 from .allocation import Block, gaps, lowest_fit
-from .cascade_costs import choose_in_blocks
+from .cascade_costs import choose_in_blocks, total_of
 from .cascades import Cascade, external_steps
 from .estimate import staging_bytes
 from .residency import Residency
 from .rows.moves import box_bytes
-from .skipping import computed_shares
 from .streams import Stream, streams_of, widened
 from .tiling import Level, Tiling
 
@@ -118,9 +117,8 @@ class _Placer:
         for choice in choices:
             member, size = self.member(cascade, choice.tiling, size)
             members.append(member)
-        shares = computed_shares(cascade, [choice.tiling for choice in choices]) if choices else []
-        cycles = [c.estimate.cycles * share for c, share in zip(choices, shares, strict=True)]
-        return members, size, cascade.total(residency.search, cycles)
+        cycles = [choice.estimate.cycles for choice in choices]
+        return members, size, total_of(cascade, residency.search, choices, cycles) if choices else 0
 
     def fused_members(self, cascade: Cascade) -> tuple[list[Member], int, float]:
         fused, held, size = cascade.fused, self.residency.held, 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...isa.costs import ceil_div
 from ...isa.expr import Int, greatest
 from ..lower.nests import Nest
 from .cascades import Cascade
@@ -46,8 +47,7 @@ def computed_shares(cascade: Cascade, tilings: Sequence[Tiling]) -> list[float]:
             return 1.0
         dim = cascade.causal[tiling.nest].key_dim
         width, trips = tiling.extent(dim, Level.INNER), tiling.trips[dim]
-        return sum(min(trips, -(-each[tiling.nest] // width)) for each in limits) / (
-            trips * len(limits)
-        )
+        computed = (min(trips, ceil_div(each[tiling.nest], width)) for each in limits)
+        return sum(computed) / (trips * len(limits))
 
     return list(map(share, tilings))
