@@ -1,6 +1,6 @@
 """The compiler's flow. `prepare` is independent of the hardware, so a sweep does it once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,13 +11,16 @@ from ..isa.types import Array
 from .emit.program import emit
 from .graph.evaluate import index_limits, synthetic_inputs, synthetic_tensors
 from .graph.exponentials import through_logarithms
-from .graph.ir import SHAPES_ONLY, Graph
+from .graph.ir import SHAPES_ONLY, Graph, Node
 from .graph.masks import find_masks
 from .graph.opset import at_least_opset
 from .graph.patterns import fuse_patterns
+from .graph.ports import cut
 from .graph.qoperator import expand_qoperators
 from .graph.simplify import fold_batch_norm, fold_constants, to_float32
-from .lower.driver import lower, refusal, unknown_nodes
+from .graph.spelling import Spelled, spelled_out
+from .graph.unsupported import Refused, cut_before, refusal
+from .lower.driver import is_supported, lower, unknown_nodes
 from .lower.nests import Lowered
 from .lower.ranges import RangeBook, Ranges
 from .quantize.calibrate import calibrate
@@ -39,6 +42,7 @@ class Prepared:
     canonical: Graph
     lowered: Lowered
     index_limits: dict[str, int]  # for synthetic inputs
+    is_spelled_out: bool  # it has tensors that the user's file lacks
 
 
 def simplify(graph: Graph) -> Graph:
@@ -60,6 +64,24 @@ def quantized(graph: Graph, quantize: bool = True) -> tuple[Graph, Graph | None]
     return apply_record(graph, record), graph
 
 
+def _with_problems(graph: Graph, spelled: Spelled, problems: Mapping[str, str]) -> NpulabError:
+    """`problems` go by names in a rewritten graph, and the message by the user's own nodes."""
+    nodes = {node.name: node for node in graph.nodes}
+    found: dict[Node, str] = {}
+    for name, problem in problems.items():
+        origin = spelled.origins.get(name, name)
+        if origin not in nodes:
+            return NpulabError(f"{graph.name}: '{name}': {problem}.")
+        found.setdefault(
+            nodes[origin], problem if origin == name else f"its part '{name}': {problem}"
+        )
+    return refusal(graph, found)
+
+
+def plain_form(graph: Graph) -> Spelled:
+    return spelled_out(graph.rewritten(graph.nodes), is_supported)
+
+
 def prepare(
     graph: Graph,
     ranges: Ranges,
@@ -69,9 +91,46 @@ def prepare(
     integer_io: bool = False,
 ) -> Prepared:
     """`samples` join a synthetic input in inferring the ranges that were not given."""
-    graph = graph.rewritten(graph.nodes)
-    if unknown := unknown_nodes(graph):
-        raise refusal(graph, unknown)
+    plain = plain_form(graph)
+    unknown = {node.name: why for node, why in unknown_nodes(plain.graph).items()}
+    left = {node.name for node in plain.graph.nodes}
+    problems = {
+        k: v
+        for k, v in {**unknown, **plain.problems}.items()
+        if k in left and k not in plain.blocked
+    }
+    problems = problems or {name: why for name, why in plain.blocked.items() if name in left}
+    try:
+        if not problems:
+            return _prepared(plain, ranges, samples, quantize, fusion, integer_io)
+        problems |= _found_by_lowering(plain.graph, problems, ranges)
+    except Refused as refused:
+        problems = dict(refused.problems)
+    raise _with_problems(graph, plain, problems)
+
+
+def _found_by_lowering(graph: Graph, refused: Collection[str], ranges: Ranges) -> Mapping[str, str]:
+    """What is wrong before the refused nodes, so that one cut is enough."""
+    outputs = cut_before(graph, [node for node in graph.nodes if node.name in refused])
+    try:
+        if outputs:
+            _prepared(Spelled(cut(graph, outputs), {}, {}), ranges, (), False, True, False)
+    except Refused as more:
+        return more.problems
+    except NpulabError:  # the cut model will say so itself
+        pass
+    return {}
+
+
+def _prepared(
+    plain: Spelled,
+    ranges: Ranges,
+    samples: Sequence[Mapping[str, Array]],
+    quantize: bool,
+    fusion: bool,
+    integer_io: bool,
+) -> Prepared:
+    graph = plain.graph
     model, unquantized = quantized(graph, quantize)
     spelled = through_logarithms(expand_qoperators(model))
     canonical = fuse_patterns(spelled)
@@ -84,7 +143,7 @@ def prepare(
     lowered = lower(
         canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion, integer_io
     )
-    return Prepared(model, unquantized, canonical, lowered, limits)
+    return Prepared(model, unquantized, canonical, lowered, limits, bool(plain.origins))
 
 
 def _no_weights(name: str) -> Array:

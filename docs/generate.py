@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from npulab.compiler.graph.passes import PASSES
 from npulab.compiler.graph.qoperator import QOPERATORS
+from npulab.compiler.graph.spelling import SPELLINGS
 from npulab.compiler.lower.driver import OPERATORS
 from npulab.hwconfigs.config import HWConfig, headline_keys
 from npulab.hwconfigs.keys import keys_of, unit_of, words_of
@@ -93,6 +94,10 @@ def operators() -> str:
         if "." not in name:
             groups.setdefault(operator.lower, []).append(name)
     rows = [(", ".join(names), inspect.getdoc(lowering)) for lowering, names in groups.items()]
+    spelled: dict[object, list[str]] = {}
+    for (_, name), rule in SPELLINGS.items():
+        spelled.setdefault(rule.spell, []).append(name.replace("*", "(others)"))
+    rows += sorted((", ".join(names), inspect.getdoc(spell)) for spell, names in spelled.items())
     return table(
         ("operators", "notes"),
         [

@@ -158,6 +158,9 @@ class Manifest(_Record):
     allocations: list[Allocation] = []
     fixed_point: list[FixedPoint] = []
     index_limits: dict[str, Annotated[int, Field(gt=0, lt=1 << 62)]] = {}  # for synthetic inputs
+    fixed: dict[
+        str, list[int] | list[float]
+    ] = {}  # the model's inputs that became constants, row by row
     preprocessing: dict[str, Any] | None = None
     warnings: list[str] = []
 

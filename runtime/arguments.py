@@ -1,12 +1,17 @@
 """Python arguments in the forms that people pass them, as the one form that the code takes."""
 
+import json
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
+
+if TYPE_CHECKING:
+    from ..isa.types import Array
 
 Machine = HWConfig | str | os.PathLike[str] | Mapping[str, Any]
 
@@ -61,3 +66,31 @@ def shapes(given: Mapping[str, Iterable[Any]] | None) -> dict[str, list[int]]:
         name: [size(value, f"shapes: {name}") for value in shape]
         for name, shape in (given or {}).items()
     }
+
+
+def _value(name: str, given: Any) -> "Array":
+    import numpy as np
+
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in (
+        ".npy",
+        ".npz",
+        ".pb",
+    ):
+        from .data.tensors import read_arrays
+
+        arrays = read_arrays(given)
+        given = arrays[name] if name in arrays else next(iter(arrays.values()), None)
+    try:
+        array = np.asarray(json.loads(f"[{given.lower()}]") if isinstance(given, str) else given)
+    except (ValueError, RecursionError):
+        array = np.asarray(None)
+    if array.dtype.kind in "OUSc" or not array.size:
+        raise NpulabError(
+            f"--fix {name}={given}: give a number, true or false, a list of them, or a .npy file."
+        )
+    return array[0] if isinstance(given, str) and len(array) == 1 else array
+
+
+def values(given: Mapping[str, Any] | None) -> "dict[str, Array]":
+    """From numbers, arrays, their text, or their files."""
+    return {name: _value(name, value) for name, value in (given or {}).items()}

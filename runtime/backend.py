@@ -9,6 +9,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from ..compiler.graph.layers import LAYERS
 from ..hwconfigs.config import HWConfig
+from ..hwconfigs.errors import NpulabError
 from .job import Job
 
 # Inputs that set shapes, axes or scales. The compiler needs their values, so they are bound first.
@@ -39,7 +40,13 @@ _STATIC_INPUTS = {
     **dict.fromkeys(("ConstantOfShape", "Range"), range(3)),
     "Attention": (6,),
     "GatherND": (1,),
-    "CumSum": (1,),
+    **dict.fromkeys(("CumSum", "TopK", "OneHot", "CenterCropPad", "AffineGrid"), (1,)),
+    **dict.fromkeys(("ScatterND", "ScatterElements", "Scatter", "SplitToSequence"), (1,)),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), (1, 2, 3, 7)),
+    **dict.fromkeys(("SequenceAt", "SequenceErase"), (1,)),
+    "SequenceInsert": (2,),
+    "If": (0,),
+    "Loop": (0, 1),
 }
 
 
@@ -71,6 +78,13 @@ class NpulabRep(BackendRep):
             model.graph.initializer.append(
                 numpy_helper.from_array(np.asarray(given.pop(name)), name)
             )
+        for name in (name for name, value in given.items() if isinstance(value, list | None)):
+            if not any(
+                i.name == name and i.type.HasField("tensor_type") for i in model.graph.input
+            ):
+                raise NpulabError(
+                    f"input '{name}' must be a tensor. Give each of its parts an input."
+                )
         self.job = Job(model, self.hw, quantize=False)
         outputs = self.job.run(given)
         return namedtupledict("Outputs", list(outputs))(*outputs.values())

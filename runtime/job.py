@@ -57,7 +57,7 @@ class Job:
 
     `model` is an .onnx file, an `onnx.ModelProto`, `zoo:NAME`, `hf:OWNER/NAME`, or a compiled folder.
     `hw` is an `HWConfig`, a preset's name or a hardware file.
-    `shapes`, `dims`, `outputs` and `ranges` are the flags of those names; `ranges` may be a dict too.
+    `shapes`, `dims`, `outputs`, `fix` and `ranges` are the flags of those names; `ranges` may be a dict too.
     `preprocessing` changes how photos are prepared.
     With `quantize=False`, a float model runs in fixed point as it is.
     """
@@ -76,6 +76,7 @@ class Job:
         parallel: str = "auto",
         technology: PathLike | None = None,
         options: "ScheduleOptions | None" = None,
+        fix: Mapping[str, Any] | None = None,
     ) -> None:
         self._lock, self._files_read = RLock(), set[Path]()
         self._model, self._preprocessing, self._technology = model, preprocessing, technology
@@ -85,7 +86,7 @@ class Job:
             self._hw = arguments.machine(
                 hw or (self._program.manifest.hw if self._program else None)
             )
-        spec = ModelSpec.of(model, shapes, dims, outputs, ranges)
+            spec = ModelSpec.of(model, shapes, dims, outputs, ranges, fix)
         self._frontend = Frontend(spec, self._hw.cores, quantize, parallel, options)
         self._compile_s = 0.0
         self._forget_results()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
 
 from ...hwconfigs.config import HWConfig
 from ...isa.expr import Int, variable
@@ -26,8 +27,14 @@ from .operands import Operands
 from .overlap import overlap
 from .rows import RowsEmitter
 from .samples import Gates, connect, over_samples
-from .waits import Ends
+from .waits import Ends, Transfer
 from .writer import Op, Writer
+
+
+def _after_the_step_before(transfers: list[Transfer]) -> None:
+    for read, write in product(transfers, transfers):
+        if write.writes and not read.writes and write.buffers[0] in read.buffers:
+            read.op.after(write.op, 1)
 
 
 class _Emitter:
@@ -170,6 +177,8 @@ class _Emitter:
                 reads.append(transfer)
                 for buffer in buffers:
                     transfer.after(self.written_by.get(buffer), all_cores=shared)
+        if placed.cascade.is_recurrent:
+            _after_the_step_before([each for ends in nests for each in ends.transfers])
         if reads and not placed.streams:
             self.when_free(reads[0], placed)
         self.finished.append((nests[-1].store, last_write))

@@ -48,6 +48,7 @@ def _free_names(graph: onnx.GraphProto) -> Iterator[str]:
     for node in graph.node:
         nested = (name for a in node.attribute if a.HasField("g") for name in _free_names(a.g))
         yield from (name for name in (*node.input, *nested) if name not in own)
+    yield from (port.name for port in graph.output if port.name not in own)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ class Graph:
     def fresh(self, name: str) -> str:
         """A tensor name that is not in use, and is from now on."""
         while name in self.names:
-            name += "_"
+            # Each turn of a loop asks for the same name again.
+            name += f"_{len(self.names)}" if f"{name}_" in self.names else "_"
         self.names.add(name)
         return name
 
@@ -164,7 +166,7 @@ def value_info(port: Port) -> onnx.ValueInfoProto:
     )
 
 
-def _node_proto(node: Node, taken: set[str]) -> onnx.NodeProto:
+def node_proto(node: Node, taken: set[str]) -> onnx.NodeProto:
     attributes = {
         key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
         for key, value in node.attributes.items()
@@ -183,7 +185,7 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
     domains, taken = {"", *(node.domain for node in graph.nodes)}, set[str]()
     model = helper.make_model(
         helper.make_graph(
-            [_node_proto(node, taken) for node in graph.nodes],
+            [node_proto(node, taken) for node in graph.nodes],
             "npulab",
             [value_info(port) for port in graph.inputs],
             [value_info(port) for port in graph.outputs],

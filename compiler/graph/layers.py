@@ -16,6 +16,7 @@ class Layer(NamedTuple):
     is_matrix: bool = False  # its weights can be scaled in blocks along the reduction
     is_tunable: bool = False  # quantize/tune.py can sample its rows
     needs_constants: bool = False  # it cannot take its weights from another node
+    more_weights: tuple[int, ...] = ()  # other inputs, laid out as input 1 is
 
 
 LAYERS = {
@@ -32,6 +33,9 @@ LAYERS = {
         is_tunable=True,
     ),
     "MatMul": Layer(lambda node, rank: rank - 1, is_matrix=True, is_tunable=True),
+    **dict.fromkeys(
+        ("LSTM", "GRU", "RNN"), Layer(lambda node, rank: 1, needs_constants=True, more_weights=(2,))
+    ),
 }
 
 

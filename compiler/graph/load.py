@@ -2,6 +2,8 @@
 
 import heapq
 from collections import defaultdict
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from math import prod
 from typing import Any
 
@@ -25,6 +27,10 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
         return _array(value)
     if isinstance(value, onnx.SparseTensorProto):
         return _dense(value)
+    if isinstance(value, list):
+        return [
+            each.decode(errors="replace") if isinstance(each, bytes) else each for each in value
+        ]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -56,6 +62,49 @@ def port_of(info: onnx.ValueInfoProto) -> Port:
 def _constant(node: Node) -> Array:
     ((key, value),) = node.attributes.items()
     return np.asarray(value, np.float32 if "_float" in key else np.int64 if "_int" in key else None)
+
+
+def _node(proto: onnx.NodeProto, name: str) -> Node:
+    attributes = {item.name: _attribute(item) for item in proto.attribute}
+    domain = "" if proto.domain == "ai.onnx" else proto.domain
+    return Node(proto.op_type, name, tuple(proto.input), tuple(proto.output), attributes, domain)
+
+
+def _renamed(node: onnx.NodeProto, names: Mapping[str, str]) -> onnx.NodeProto:
+    """Also where its subgraphs read the tensors."""
+    node = deepcopy(node)
+    pending = [(node, names)]
+    while pending:
+        each, seen = pending.pop()
+        for side in (each.input, each.output):
+            side[:] = [seen.get(name, name) for name in side]
+        for body in (item.g for item in each.attribute if item.HasField("g")):
+            own = {item.name for item in (*body.input, *body.initializer)}
+            own.update(name for inner in body.node for name in inner.output)
+            outer = {old: new for old, new in seen.items() if old not in own}
+            pending += [(inner, outer) for inner in body.node]
+            for port in body.output:
+                port.name = outer.get(port.name, port.name)
+    return node
+
+
+def body_of(
+    body: onnx.GraphProto, inputs: Mapping[str, str], fresh: Callable[[str], str]
+) -> tuple[list[Node], dict[str, Array], list[str]]:
+    """A subgraph's nodes, constants and outputs, with `fresh` names for all that it makes."""
+    stored = [tensor for tensor in body.initializer if tensor.name not in inputs]
+    made = [
+        *(tensor.name for tensor in stored),
+        *(n for node in body.node for n in node.output if n),
+    ]
+    names = {**inputs, **{name: fresh(name) for name in made}}
+    constants, nodes = {names[tensor.name]: _array(tensor) for tensor in stored}, []
+    for node in (_node(_renamed(proto, names), proto.name or proto.op_type) for proto in body.node):
+        if node.op == "Constant":
+            constants[node.outputs[0]] = _constant(node)
+        else:
+            nodes.append(node)
+    return nodes, constants, [names.get(port.name, port.name) for port in body.output]
 
 
 def _ordered(nodes: list[Node], given: set[str], name: str) -> list[Node]:
@@ -93,11 +142,7 @@ def from_onnx(model: onnx.ModelProto, name: str = "model") -> Graph:
             while label in taken:
                 label += f"_{index}"
             taken.add(label)
-            attributes = {item.name: _attribute(item) for item in proto.attribute}
-            domain = "" if proto.domain == "ai.onnx" else proto.domain
-            node = Node(
-                proto.op_type, label, tuple(proto.input), tuple(proto.output), attributes, domain
-            )
+            node = _node(proto, label)
             if node.op == "Constant":
                 constants[node.outputs[0]] = _constant(node)
             else:

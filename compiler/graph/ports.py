@@ -6,11 +6,13 @@ from dataclasses import replace
 from math import prod
 from typing import Any, get_args
 
+import numpy as np
 import onnx
 
 from ...hwconfigs.errors import NpulabError, suggest
 from ...isa.program import MAX_TENSOR_ELEMENTS, ModelType
-from .ir import SHAPES_ONLY, Graph, Port, to_onnx
+from ...isa.types import Array
+from .ir import SHAPES_ONLY, Graph, Port, is_float, to_onnx
 from .load import port_of
 
 log = logging.getLogger("npulab")
@@ -97,6 +99,31 @@ def fix_shapes(
     if SHAPES_ONLY not in graph.metadata:
         _check_sizes(graph)
     return graph
+
+
+def _as_input(graph: Graph, port: Port, value: Array) -> Array:
+    where = f"{graph.name}: --fix {port.name}"
+    try:
+        with np.errstate(all="ignore"):
+            shape = port.shape or ()
+            array = (
+                value.reshape(shape) if value.size == prod(shape) else np.broadcast_to(value, shape)
+            )
+            converted = array.astype(port.dtype)
+    except (ValueError, TypeError, OverflowError):
+        raise NpulabError(
+            f"{where}: give one number, or an array of shape {show_shape(port.shape or ())}."
+        ) from None
+    if not is_float(port.dtype) and not np.array_equal(converted, array):
+        raise NpulabError(f"{where}: the input is {port.dtype}, which cannot hold that value.")
+    return converted
+
+
+def with_constants(graph: Graph, values: Mapping[str, Array]) -> Graph:
+    """These inputs, whose shapes are fixed, become constants."""
+    fixed = {p.name: _as_input(graph, p, values[p.name]) for p in graph.inputs if p.name in values}
+    inputs = tuple(port for port in graph.inputs if port.name not in fixed)
+    return replace(graph, inputs=inputs, constants={**graph.constants, **fixed}) if fixed else graph
 
 
 def without_weights(graph: Graph) -> Graph:

@@ -60,12 +60,12 @@ class Certainty:
             else:
                 ends = Interval.anything(buffer.type)
                 found = Interval(*(np.full(buffer.elements, end) for end in ends))
+            self.buffers[buffer] = found  # a recurrence reads what it writes
             for term, view in self.memory.contents.get(buffer, ()):
                 for flat, end in (
                     zip(found, self.of(term), strict=True) if view.shape == term.shape else ()
                 ):
                     _viewed(flat, view)[...] = end
-            self.buffers[buffer] = found
         return self.buffers[buffer]
 
     def of(self, term: Term) -> Interval:

@@ -15,10 +15,10 @@ from ..graph.ir import MICROSOFT, SHAPE_OPS, Graph, Node, Port, is_float
 from ..graph.masks import Masks, sentinels_in
 from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
+from ..graph.unsupported import Refused, Unsupported, require
 from . import arithmetic, masked, operators  # noqa: F401  (operators register themselves)
 from .causal import causal_nests
 from .following import following
-from .fuse import Unsupported
 from .mask_rules import lower_masked
 from .memory import Memory, new_view, stored
 from .nests import Lowered, Stored
@@ -179,8 +179,6 @@ def _results(context: Context, node: Node) -> Sequence[Operand | masked.Masked]:
 
 
 def why_unknown(node: Node) -> str:
-    if node.op in ("If", "Loop", "Scan"):
-        return "control flow cannot run, as timing must not depend on data"
     if node.op in ("NonZero", "NonMaxSuppression", "Unique", "Compress"):
         return "its output's shape depends on the data"
     return "this operator is not supported"
@@ -198,6 +196,8 @@ def _lower_node(context: Context, node: Node, fusion: bool) -> None:
             Site(context, node).require(
                 not Site(context, node).wants(index), f"its output {index} is not supported"
             )
+            continue
+        if not name:
             continue
         result, readers = results[index], len(_readers(graph, name))
         if isinstance(result, masked.Masked):
@@ -228,12 +228,12 @@ def _output(context: Context, name: str, integer_io: bool) -> Stored:
     operand = context.operands.get(name)
     if isinstance(operand, np.ndarray) and (sentinels := sentinels_in(operand)):
         context.masked[name] = masked.from_constant(operand, sentinels)
+    require(operand is not None or name in context.masked, "it is no tensor")
     if operand is None or name in context.masked:
         return _masked_output(context, name)
     if not isinstance(operand, Value):
-        operand = constant_value(
-            operand.real() if isinstance(operand, QuantizedConstant) else operand
-        )
+        array = operand.real() if isinstance(operand, QuantizedConstant) else operand
+        operand = replace(constant_value(array), dtype=array.dtype)
     value = replace(operand, name=name)
     is_quantized = value.is_linear and value.is_uniform and value.term.type.bits <= 16
     if value.is_float and not (integer_io and is_quantized and value.clip == (-inf, inf)):
@@ -264,26 +264,6 @@ def _for_the_host(memory: Memory, value: Value) -> Stored:
     if prod(value.shape) and (name not in memory.boundaries or memory.unclaimed.get(view.buffer)):
         memory.close(value, view)
     return stored(value, view)
-
-
-def refusal(graph: Graph, problems: dict[Node, str]) -> NpulabError:
-    """One error for every node that cannot run, with the outputs that would cut them all off."""
-    tainted: set[str] = set()
-    cut: dict[str, None] = {}
-    for node in graph.nodes:
-        if node in problems or tainted.intersection(node.reads):
-            tainted.update(node.outputs)
-            cut.update(dict.fromkeys(node.reads))
-    kept = (name for name in (*cut, *graph.output_names) if name not in tainted)
-    cut = dict.fromkeys(name for name in kept if name in graph.varying and name in graph.producers)
-    lines = [f"{graph.name}: {len(problems)} node(s) cannot run on the device:"]
-    lines += [f"  {node}: {problem}" for node, problem in problems.items()]
-    way_out = (
-        f"Cut the model before them with --outputs '{','.join(cut)}'"
-        if cut
-        else "Nothing comes before them"
-    )
-    return NpulabError("\n".join([*lines, f"{way_out}. docs/operators.md lists what runs."]))
 
 
 def unknown_nodes(graph: Graph) -> dict[Node, str]:
@@ -318,10 +298,7 @@ def lower(
         except Unsupported as problem:
             raise NpulabError(f"{graph.name}: output '{name}': {problem}.") from None
     if problems:
-        by_name = {node.name: node for node in model.nodes}
-        raise refusal(
-            model, {by_name.get(node.name, node): text for node, text in problems.items()}
-        )
+        raise Refused({node.name: text for node, text in problems.items()})
     memory = context.memory
     # A sum of quantized tensors is in fixed point only inside its region, which tells a reader little.
     ports = {port.name for port in (*inputs, *outputs)}
@@ -330,7 +307,9 @@ def lower(
     )
     claimed = {nest for region in memory.regions for nest in region.nests}
     nests = tuple(nest for nest in memory.nests if nest in claimed)
-    nests, regions = following(nests, memory.regions) if fusion else (nests, memory.regions)
+    recurrences = tuple(each for each in context.recurrences if each.nests[0] in claimed)
+    may_move = fusion and not recurrences
+    nests, regions = following(nests, memory.regions) if may_move else (nests, memory.regions)
     tensors = tuple(
         Port(
             name, operand.dtype if isinstance(operand, Value | np.ndarray) else FLOAT, operand.shape
@@ -346,4 +325,5 @@ def lower(
         tuple(fixed_point),
         tensors,
         causal_nests(context.softmaxes, nests, regions),
+        recurrences,
     )

@@ -8,18 +8,10 @@ import numpy as np
 
 from ...isa.table import MAX_RANK
 from ...isa.types import Array, Type
+from ..graph.unsupported import Unsupported, require
 from .nests import Nest, PerChannel, Result, Source, Step
 from .terms import Alu, Const, Dim, Load, Reduction, Role, Term, codes, walk
 from .views import Access, Buffer, Index, Shape, View, dense_strides, identity
-
-
-class Unsupported(Exception):
-    """A node is outside what the compiler handles. The text completes 'node X: ...'."""
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise Unsupported(problem)
 
 
 def constant_view(array: Array, element: Type, name: str = "constant") -> View:

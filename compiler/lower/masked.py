@@ -14,9 +14,9 @@ import numpy as np
 
 from ...isa.types import Array, Type
 from ..graph.ir import distinct
+from ..graph.unsupported import require
 from . import arithmetic
 from .arithmetic import BOOL, as_value
-from .fuse import require
 from .shapes import viewed
 from .site import Context
 from .terms import Term, alu

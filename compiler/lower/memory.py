@@ -6,7 +6,8 @@ from math import prod
 from ...isa.program import MAX_TENSOR_ELEMENTS
 from ...isa.types import Type
 from ..graph.ir import Graph
-from .fuse import Unsupported, build_nest, constant_view, loop_space, natural_order, padded_shape
+from ..graph.unsupported import Unsupported
+from .fuse import build_nest, constant_view, loop_space, natural_order, padded_shape
 from .nests import Nest, Region, Stored
 from .terms import Const, Load, Term, load
 from .values import Value
@@ -97,7 +98,10 @@ class Memory:
         principal = [
             n
             for n in shown
-            if any(word in n.op for word in ("Conv", "Gemm", "MatMul", "Softmax", "Attention"))
+            if any(
+                word in n.op
+                for word in ("Conv", "Gemm", "MatMul", "Softmax", "Attention", "LSTM", "GRU", "RNN")
+            )
         ]
         principal = principal or [n for n in shown if n.op not in _SPELLING][-1:] or shown
         steps = [step for nest in nests for step in nest.steps]

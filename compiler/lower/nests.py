@@ -152,6 +152,16 @@ class Causal(NamedTuple):
         return float(seen.clip(0, keys).mean() / keys)
 
 
+class Recurrence(NamedTuple):
+    """Nests that must take turns along their first dim, as each step reads what the one before wrote."""
+
+    nests: tuple[Nest, ...]
+
+    @property
+    def steps(self) -> int:
+        return self.nests[0].dims[0].size
+
+
 @dataclass(frozen=True)
 class Stored:
     """A tensor of the model, in memory: each element is worth `(integer - zero) * scale`."""
@@ -184,6 +194,7 @@ class Lowered:
     fixed_point: tuple[FixedPoint, ...]
     tensors: tuple[Port, ...]  # the type and shape of each tensor of the graph, for printing it
     causal: Mapping[Nest, Causal]
+    recurrences: tuple[Recurrence, ...] = ()
 
     @cached_property
     def region_of(self) -> dict[Nest, int]:

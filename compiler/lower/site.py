@@ -11,9 +11,9 @@ from ...isa.program import FixedPoint
 from ...isa.types import Array, Type, scale_word
 from ..graph.ir import Graph, Node, is_float
 from ..graph.masks import Masks
-from .fuse import Unsupported, require
+from ..graph.unsupported import Unsupported, require
 from .memory import Memory
-from .nests import Softmax
+from .nests import Recurrence, Softmax
 from .ranges import RangeBook
 from .terms import Term, alu, const, load, lookup
 from .values import FLOAT, Operand, QuantizedConstant, Value, element_of, fraction_bits
@@ -93,6 +93,7 @@ class Context:
     undefined: dict[str, Value | Array] = field(default_factory=dict)  # where a tensor is NaN
     fixed_point: dict[str, FixedPoint] = field(default_factory=dict)
     softmaxes: list[Softmax] = field(default_factory=list)  # the causal ones
+    recurrences: list[Recurrence] = field(default_factory=list)
     # By the identities of a mask's flags, which the tensor beside it keeps in use.
     diagonals: dict[Hashable, tuple[int | None, "Masked"]] = field(default_factory=dict)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...isa.costs import ceil_div
 from ..graph.ir import Node
-from .fuse import require
+from ..graph.unsupported import require
 from .site import Site
 from .terms import Load
 from .values import Value

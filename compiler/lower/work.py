@@ -59,7 +59,7 @@ def _alu_steps(nest: Nest) -> Iterator[tuple[Hashable, str, int]]:
         varies.append(dims - set(nest.reduced) if number == nest.reduction else dims)
 
 
-def _weight_bytes(nest: Nest) -> int:
+def weight_bytes(nest: Nest) -> int:
     sizes = (dim.size for number, dim in enumerate(nest.dims) if number not in nest.positions)
     return prod(sizes) * nest.weights.type.bits // 8 if nest.weights else 0
 
@@ -79,7 +79,7 @@ def _product(nest: Nest, copies: int, share: float) -> Product:
         macs=copies * _part(min(nest.macs, prod(dim.size for dim in nest.dims)), share),
         a_bits=nest.steps[nest.reduction - 1].type.bits,
         b_bits=element.bits,
-        b_bytes=copies * (touched_bytes(second, nest) if second else _weight_bytes(nest)),
+        b_bytes=copies * (touched_bytes(second, nest) if second else weight_bytes(nest)),
         k=nest.is_product * prod(nest.dims[dim].size for dim in nest.reduced),
         n=nest.dims[nest.channel].size,
     )
@@ -109,7 +109,7 @@ def _work(nests: tuple[Nest, ...], shares: tuple[float, ...], copies: int) -> Wo
     return Work(
         products=[_product(nest, copies, share[nest]) for nest in multiplying],
         alu=dict(alu),
-        weight_bytes=copies * sum(map(_weight_bytes, nests)),
+        weight_bytes=copies * sum(map(weight_bytes, nests)),
     )
 
 

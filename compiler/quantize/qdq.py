@@ -9,10 +9,10 @@ from ...hwconfigs.errors import NpulabError
 from ...isa.costs import ceil_div
 from ...isa.types import Array
 from ..graph.ir import MICROSOFT, Graph, Node
-from ..graph.layers import channel_axis, has_matrix
+from ..graph.layers import LAYERS, channel_axis, has_matrix
 from ..lower.values import integer_range
 from .record import Layer, Record
-from .scales import Quantizer, dtype_of
+from .scales import Quantizer, dtype_of, like
 from .selection import weighted_layers
 
 
@@ -140,6 +140,9 @@ class _Writer:
         if not layer.data.same(held):
             inputs[0] = self.round_trip(f"{node.name}_input", inputs[0], layer.data)
         inputs[1] = self.weights(node, layer.weights)
+        for index in (i for i in LAYERS[node.op].more_weights if inputs[i] in self.graph.constants):
+            other = replace(node, inputs=(inputs[0], inputs[index]))
+            inputs[index] = self.weights(other, like(layer.weights, weight_rows(self.graph, other)))
         bias = self.graph.constants.get(node.input(2))
         scale = layer.data.scale * layer.weights.scale
         if (

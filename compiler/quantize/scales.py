@@ -155,3 +155,9 @@ def for_weights(rows: Array, config: QuantConfig, block_size: int, least_scale: 
             scale, np.where(least > 0, _scale(least, 1, config.power_of_two), 0)
         ).astype(np.float32)
     return Quantizer(config.weights, scale, np.zeros(scale.shape, np.int64), block_size)
+
+
+def like(weights: Quantizer, rows: Array) -> Quantizer:
+    """For a layer's other weights, which have no entry in the record."""
+    config = QuantConfig(weights=weights.type, per_channel=weights.scale.size > 1)
+    return for_weights(rows, config, 0, np.zeros(1))

@@ -37,6 +37,7 @@ class Cascade:
     row_strides: Mapping[Buffer, Mapping[int, int]] = field(default_factory=dict)
     fused: Fused | None = None  # if its nests hand their results on in LRM
     causal: Mapping[Nest, Causal] = field(default_factory=dict)  # those that can leave keys out
+    is_recurrent: bool = False  # each block reads what the one before wrote
 
     def sizes(self, nest: Nest) -> tuple[int, ...]:
         spans = self.spans.get(nest, {})

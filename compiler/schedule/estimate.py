@@ -146,12 +146,14 @@ def _weight_traffic(
     tiles, slot_life = visits[Level.INNER], tile + machine.ext_latency_cycles + on_chip.k_tile
     if tiling.on_matrix_unit and machine.l2m_port_bytes:  # the next tiles' reads get there first
         slot_life = slot_life + (STREAM_SLOTS - 1) * size / machine.l2m_port_bytes
+    # The first position tile keeps up with a lone slab as it arrives. Of several, the last is used once it is whole.
+    waiting = np.where(
+        visits[Level.SLAB] > 1, 1 / visits[Level.SLAB], 1 - 1 / tiling.position_tiles
+    )
     return _Traffic(
         read=np.where(tiling.streamed, tile * tiles, _all_weight_bytes(tiling) * per_byte),
         lead=lead,
-        left=np.where(
-            tiling.streamed, 0, (visits[Level.SLAB] > 1) * on_chip.cycles / visits[Level.SLAB]
-        ),
+        left=np.where(tiling.streamed, 0, on_chip.cycles * waiting),
         turnover=np.where(tiling.streamed, tiles * slot_life / STREAM_SLOTS, 0),
     )
 
@@ -204,10 +206,13 @@ def _fed_from_l2m(
     return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
 
 
-def _read_ahead(nest: Nest, l2m_bytes: Count, last_work: Count, machine: Machine) -> Count:
-    """The part of a nest's last work in which the channel brings the next one's weights, into half the free L2M."""
+def _read_ahead(nest: Nest, l2m_bytes: Count, last_tile: Count, machine: Machine) -> Count:
+    """The part of a nest's last tile in which the channel brings the next one's weights, into half the free L2M.
+
+    A last slab's work is too long to count on that.
+    """
     room = machine.l2m_size - l2m_bytes - sum(buffer.size for buffer in nest.tensors)
-    return np.clip(room / 2 * 2**costs.RATE_BITS / machine.read_rate, 0, _FOLLOWED * last_work)
+    return np.clip(room / 2 * 2**costs.RATE_BITS / machine.read_rate, 0, _FOLLOWED * last_tile)
 
 
 def estimate(
@@ -256,7 +261,7 @@ def estimate(
         )
     l2m_bytes = _l2m_bytes(tiling, external, in_block)
     if not external and not in_block:
-        read_bound = read_bound - _read_ahead(nest, l2m_bytes, last_work, machine)
+        read_bound = read_bound - _read_ahead(nest, l2m_bytes, last_input + on_chip.drain, machine)
     return Estimate(
         cycles=largest(work_bound, read_bound, write_bound),
         channel_cycles=read + write,

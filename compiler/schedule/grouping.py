@@ -14,6 +14,7 @@ from .cascade_costs import blocks_cost, fused_cost
 from .cascades import Cascade
 from .depth_first import DepthFirst, Run, Trial
 from .outlook import Outlook
+from .recurrences import step_by_step
 from .rows.layout import stored_stages
 from .rows.search import fastest
 from .rows.stages import stages_of
@@ -56,7 +57,7 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
             return
         if side > 1 and not stages.has_windows:
             continue
-        inner = {nest.output.view.buffer for nest in nests if outlook.is_inner(nest, first, end)}
+        inner = outlook.inner(first, end)
         tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
         layouts = fastest(stages, stored_stages(stages, inner), search.machine)
         if not (options := list(islice(layouts, 1 if tensors <= outlook.held else None))):
@@ -108,10 +109,12 @@ def form_cascades(
     lowered: Lowered, search: Search, spilled: set[Buffer], in_blocks: bool, in_lrm: bool
 ) -> list[Cascade]:
     """`in_blocks` and `in_lrm` allow the two ways in which several nests can run as one."""
-    nests = with_masks_first(lowered.nests)
+    nests = list(lowered.nests) if lowered.recurrences else with_masks_first(lowered.nests)
+    loops = {each.nests[-1]: step_by_step(each) for each in lowered.recurrences}
+    looping = {nest for each in lowered.recurrences for nest in each.nests}
     in_blocks = in_blocks and bool(spilled or lowered.causal)
     if not in_blocks and not in_lrm:
-        return [Cascade((nest,)) for nest in nests]
+        return [loops.get(n) or Cascade((n,)) for n in nests if n in loops or n not in looping]
     outlook = Outlook(nests, search, spilled)
     blocks = DepthFirst(outlook)
     ends = range(1, len(nests) + 1)
@@ -137,7 +140,12 @@ def form_cascades(
                 if run.inner[0] in spilled and (trials := blocks.rough_trials(run)):
                     yield _Ending(trials[0].cycles - blocks.reward(run.inner), run, trials)
 
-    options = {end: list(endings(end)) for end in ends}
+    def allowed(end: int) -> list[_Ending]:
+        if (last := nests[end - 1]) in looping:
+            return [_Ending(0, loops.get(last) or Cascade((last,)))]
+        return [each for each in endings(end) if looping.isdisjoint(each.last.nests)]
+
+    options = {end: allowed(end) for end in ends}
     for _ in range(_ROUNDS):
         chosen = _cheapest(options)
         if not (rough := {end: each for end, each in chosen.items() if isinstance(each.last, Run)}):

@@ -48,7 +48,18 @@ class Outlook:
         frontier = self.search.frontier(nest, external_steps(nest, self.held))
         return frontier.cost(self.room_beside(set(nest.tensors)))
 
-    def is_inner(self, writer: Nest, first: int, end: int) -> bool:
+    def inner(self, first: int, end: int) -> set[Buffer]:
+        """The buffers of which the nests from `first` to `end` use only parts that no other nest does."""
+        nests = self.nests[first:end]
+        own = {nest.output.view for nest in nests if self._is_inner(nest, first, end)}
+        return {
+            view.buffer
+            for view in own
+            if self.writers[view.buffer] == 1
+            or all(_views_of(nest, view.buffer) <= own for nest in nests)
+        }
+
+    def _is_inner(self, writer: Nest, first: int, end: int) -> bool:
         """Whether only the nests from `first` to `end` read what a nest writes."""
         view = writer.output.view
         readers = self.readers.get(view.buffer, [])

@@ -18,6 +18,7 @@ from .outlook import spilled_by
 from .pipelining import balanced_stages, passed_on
 from .placement import Placed, place, place_for_good
 from .pool import Pool
+from .recurrences import fitted_to
 from .refusal import checked
 from .residency import Residency, lifetimes, place_tensors
 from .search import Search
@@ -170,6 +171,10 @@ class _Scheduler:
     def split(self) -> Plan:
         """A nest needs what other cores computed, so no tensor stays in one core's L2M."""
         nests, hw = self.lowered.nests, self.hw
+        if self.lowered.recurrences:
+            raise NpulabError(
+                f"{self.lowered.name}: cores cannot split a loop. Use one, or --parallel batch."
+            )
         alive = lifetimes([Cascade((nest,)) for nest in nests]) if self.keeps_results else {}
         search = self.search(self.machine, pool := Pool.of(alive, self.machine))
         residency = checked(
@@ -209,7 +214,7 @@ class _Scheduler:
 
 def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
     """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
-    scheduler = _Scheduler(lowered, hw, options, thrift)
+    scheduler = _Scheduler(fitted_to(lowered, hw.l2m_size), hw, options, thrift)
     if options.pipelined:
         return scheduler.pipeline()
     return scheduler.split() if options.split and hw.cores > 1 else scheduler.replicated()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.units import format_size
-from ..lower.nests import Lowered
+from ..lower.nests import Lowered, Nest
 from .cascades import Cascade, external_steps
 from .residency import Residency
 from .search import Search
@@ -17,18 +17,17 @@ def _power_of_two(size: int) -> str:
     return format_size(1 << (size - 1).bit_length())
 
 
+def _who(lowered: Lowered, nest: Nest) -> str:
+    region = lowered.regions[lowered.region_of[nest]]
+    op = region.ops[region.nodes.index(region.name)] if region.name in region.nodes else "output"
+    return f"{lowered.name}: node '{region.name}' ({op})"
+
+
 def _refusal(lowered: Lowered, cascades: Sequence[Cascade], search: Search) -> NpulabError:
     """Names the neediest node, so that one change of the config is enough."""
     machine, needs = search.machine, []
     for nest in (nest for cascade in cascades for nest in cascade.nests):
-        region = lowered.regions[lowered.region_of[nest]]
-        op = (
-            region.ops[region.nodes.index(region.name)] if region.name in region.nodes else "output"
-        )
-        who, sizes = (
-            f"{lowered.name}: node '{region.name}' ({op})",
-            tuple(d.size for d in nest.dims),
-        )
+        who, sizes = _who(lowered, nest), tuple(dim.size for dim in nest.dims)
         lrm = min(
             int(np.min(search.tiler.lrm_needed(batch)))
             for batch in search.tiler.candidates(nest, sizes, machine)
@@ -42,6 +41,12 @@ def _refusal(lowered: Lowered, cascades: Sequence[Cascade], search: Search) -> N
             )
         else:
             needs.append((0, l2m.least_l2m_bytes, who, "L2M", machine.l2m_size))
+    for loop in (cascade for cascade in cascades if cascade.is_recurrent):
+        steps = (
+            search.frontier(n, external_steps(n, set()), loop.sizes(n), True) for n in loop.nests
+        )
+        need = sum(each.least_l2m_bytes for each in steps if each)
+        needs.append((0, need, _who(lowered, loop.nests[0]), "L2M", machine.l2m_size))
     _, need, who, memory, size = max(needs)
     key = f"{memory.lower()}_size"
     return NpulabError(

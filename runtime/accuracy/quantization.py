@@ -14,7 +14,7 @@ from ...compiler.graph.ir import Graph, to_onnx
 from ...compiler.graph.opset import at_least_opset
 from ...compiler.graph.passes import keeps_meaning, run_passes
 from ...compiler.lower.ranges import Ranges, ranges_text
-from ...compiler.pipeline import simplify
+from ...compiler.pipeline import plain_form, simplify
 from ...compiler.quantize.calibrate import Calibration, calibrate
 from ...compiler.quantize.config import QuantConfig
 from ...compiler.quantize.equalize import equalize
@@ -81,10 +81,20 @@ def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
         )
     fixed = (
         spec.fixed(graph)
-        if spec.outputs or spec.shapes or spec.dims or DEFAULT_DIMS_KEY in graph.metadata
+        if spec.outputs
+        or spec.shapes
+        or spec.dims
+        or spec.fix
+        or DEFAULT_DIMS_KEY in graph.metadata
         else graph
     )
-    return with_typed_outputs(fixed.rewritten(fixed.nodes)), original_network(source)
+    original = original_network(source, spec.constants_of(fixed))
+    is_fixed = all(
+        p.shape is not None and all(isinstance(n, int) for n in p.shape) for p in fixed.inputs
+    )
+    return with_typed_outputs(
+        plain_form(fixed).graph if is_fixed else fixed.rewritten(fixed.nodes)
+    ), original
 
 
 def _in_opset(graph: Graph, opset: int, sample: Sample | None) -> Graph:
@@ -165,6 +175,7 @@ def quantize(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
 ) -> Quantized:
     """Writes the model `out`, and its .tranges and .record.txt beside it.
 
@@ -176,7 +187,7 @@ def quantize(
     adjusted = config.equalize or config.adjusts_by_data
     float_path = out.with_suffix(".float.onnx") if adjusted else plan.preprocessed
     record_path, ranges_path = out.with_suffix(".record.txt"), out.with_suffix(".tranges")
-    source, original = _float_graph(ModelSpec.of(model, shapes, dims, outputs))
+    source, original = _float_graph(ModelSpec.of(model, shapes, dims, outputs, fix=fix))
     _check_targets(out, [float_path, plan.preprocessed], [record_path, ranges_path])
     steps = Preprocessing.of(source.metadata.get(METADATA_KEY), preprocessing)
     samples, total = samples_of(

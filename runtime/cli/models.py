@@ -61,6 +61,7 @@ def quantize(
     shape: shared.Shapes = None,
     dim: shared.Dims = None,
     outputs: shared.Outputs = None,
+    fix: shared.Fixes = None,
     resize: shared.Resize = None,
     crop: shared.Crop = None,
     mean: shared.Mean = None,
@@ -86,7 +87,7 @@ def quantize(
 
     steps, choices = (
         shared.photo_steps(resize, crop, mean, std),
-        shared.graph_choices(shape, dim, outputs),
+        shared.graph_choices(shape, dim, outputs, fix),
     )
     result = quantization.quantize(
         model,

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from ...hwconfigs.config import HWConfig
 
 Model = Annotated[
-    str, Argument(help="An .onnx file, a folder, zoo:NAME or hf:OWNER/NAME.", metavar="MODEL")
+    str,
+    Argument(
+        help="An .onnx or .tflite file, a folder, zoo:NAME or hf:OWNER/NAME.", metavar="MODEL"
+    ),
 ]
 Hardware = Annotated[
     str | None, Option("--hw", metavar="PRESET|FILE", help="The machine. Default: qc-u.")
@@ -31,6 +34,12 @@ Dims = Annotated[
 ]
 Outputs = Annotated[
     str | None, Option("--outputs", metavar="A,B", help="Cut the graph at these tensors.")
+]
+Fixes = Annotated[
+    list[str] | None,
+    Option(
+        "--fix", metavar="NAME=VALUE", help="Make an input a constant: numbers, or a .npy file."
+    ),
 ]
 Ranges = Annotated[
     Path | None,
@@ -102,7 +111,7 @@ def names(text: str | Sequence[str] | None) -> list[str]:
 
 
 def graph_choices(
-    shapes: list[str] | None, dims: list[str] | None, outputs: str | None
+    shapes: list[str] | None, dims: list[str] | None, outputs: str | None, fixes: list[str] | None
 ) -> dict[str, Any]:
     shape, dim = "input=1x3x224x224", "batch=1"
     fixed = {
@@ -118,6 +127,7 @@ def graph_choices(
         },
         "dims": {name: sizes[0] for name, sizes in fixed.items()},
         "outputs": names(outputs),
+        "fix": pairs("--fix", fixes, "sr=16000"),
     }
 
 

@@ -97,6 +97,7 @@ def run(
     shape: shared.Shapes = None,
     dim: shared.Dims = None,
     outputs: shared.Outputs = None,
+    fix: shared.Fixes = None,
     ranges: shared.Ranges = None,
     resize: shared.Resize = None,
     crop: shared.Crop = None,
@@ -154,7 +155,7 @@ def run(
         options=schedule_options(
             integer_io, objective, pin, no_depth_first, no_prefetch, no_fusion
         ),
-        **shared.graph_choices(shape, dim, outputs),
+        **shared.graph_choices(shape, dim, outputs, fix),
     )
     given = read_inputs(inputs, job)
     job.compile(given)
@@ -206,6 +207,7 @@ def compile_(
     shape: shared.Shapes = None,
     dim: shared.Dims = None,
     outputs: shared.Outputs = None,
+    fix: shared.Fixes = None,
     ranges: shared.Ranges = None,
     parallel: shared.Parallel = None,
     dump_ir: DumpIr = None,
@@ -229,7 +231,12 @@ def compile_(
         ),
     }
     job = open_job(
-        model, hw, settings, ranges=ranges, **choices, **shared.graph_choices(shape, dim, outputs)
+        model,
+        hw,
+        settings,
+        ranges=ranges,
+        **choices,
+        **shared.graph_choices(shape, dim, outputs, fix),
     )
     program = job.compile()
     save_compiled(program, out)

@@ -27,6 +27,7 @@ _FILE_KEYS = (
     "shape",
     "dim",
     "outputs",
+    "fix",
     "technology",
     "integer_io",
     "objective",
@@ -106,6 +107,7 @@ def sweep(
     shape: shared.Shapes = None,
     dim: shared.Dims = None,
     outputs: shared.Outputs = None,
+    fix: shared.Fixes = None,
     ranges: shared.Ranges = None,
     json: shared.Json = False,
     integer_io: IntegerIo = False,
@@ -140,7 +142,7 @@ def sweep(
         workers=int(one("workers", workers) or 0), scheduler=one("scheduler", scheduler),
         command=shared.command_line(), parallel=one("parallel", parallel) or "auto",
         technology=one("technology", technology), ranges=ranges, options=options,
-        **shared.graph_choices(many("shape", shape), many("dim", dim), one("outputs", outputs)),
+        **shared.graph_choices(many("shape", shape), many("dim", dim), one("outputs", outputs), many("fix", fix)),
     )  # fmt: skip
     if json:
         shared.print_json(result.content())

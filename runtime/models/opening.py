@@ -10,9 +10,10 @@ from math import gcd
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.files import PathLike
 from ...isa.program import MAX_REPLICAS
+from ...isa.types import Array
 from .. import arguments
 from .source import DEFAULT_DIMS_KEY, HUB, ZOO, Source, read_onnx
 
@@ -83,17 +84,17 @@ def network_of(graph: "Graph") -> "Network":
     return Network.of(to_onnx(graph), graph.name, REFERENCES)
 
 
-def original_network(source: Source) -> "Network":
-    """The user's own file. A model that was built in code has none, and is its own."""
+def original_network(source: Source, fixed: Mapping[str, Array] | None = None) -> "Network":
+    """The user's own file, with the inputs that were `fixed`. A model that was built in code is its own."""
     from ...compiler.graph.evaluate import REFERENCES
     from ..validation.network import Network
     from .onnx_files import OnnxFile
 
     original, name = source.original, source.graph.name
     if original is None:
-        return network_of(source.graph)
+        return network_of(source.graph).with_constants(fixed or {})
     model = original.model(name)[0] if isinstance(original, OnnxFile) else original
-    return Network.of(model, name, REFERENCES)
+    return Network.of(model, name, REFERENCES).with_constants(fixed or {})
 
 
 def exact_runner(graph: "Graph") -> Callable[[Mapping[str, Any]], dict[str, Any]]:
@@ -113,27 +114,40 @@ class ModelSpec:
     dims: Mapping[str, int] = field(default_factory=dict)
     outputs: Sequence[str] = ()
     ranges: PathLike | Mapping[str, tuple[float, float]] | None = None
+    fix: Mapping[str, Array] = field(default_factory=dict)
 
     @staticmethod
-    def of(model: Any, shapes: Any, dims: Any, outputs: Any, ranges: Any = None) -> "ModelSpec":
+    def of(
+        model: Any, shapes: Any, dims: Any, outputs: Any, ranges: Any = None, fix: Any = None
+    ) -> "ModelSpec":
         """From the arguments of a public function."""
         sizes = arguments.shapes(shapes), arguments.dims(dims)
-        return ModelSpec(model, *sizes, arguments.names(outputs), ranges)
+        return ModelSpec(model, *sizes, arguments.names(outputs), ranges, arguments.values(fix))
 
     def fixed(self, graph: "Graph", seen: Mapping[str, Sequence[int]] | None = None) -> "Graph":
         """`seen` are the shapes of actual inputs, which settle what the flags leave open."""
-        from ...compiler.graph.ports import cut, fix_shapes
+        from ...compiler.graph.ports import cut, fix_shapes, with_constants
 
+        names = [port.name for port in graph.inputs]
+        for name in self.fix.keys() - names:
+            raise NpulabError(
+                f"{graph.name}: --fix: the model has no input '{name}'. {suggest(name, names)}"
+            )
         graph = cut(graph, self.outputs) if self.outputs else graph
         shapes = dict(self.shapes)
+        seen = {**(seen or {}), **{name: a.shape for name, a in self.fix.items() if a.size > 1}}
         for port in graph.inputs:
-            shape, declared = (seen or {}).get(port.name), port.shape or ()
+            shape, declared = seen.get(port.name), port.shape or ()
             if shape is not None and any(
                 isinstance(d, str) and d not in self.dims for d in declared
             ):
                 shapes.setdefault(port.name, [1] * (len(shape) == len(declared) - 1) + list(shape))
         defaults = json.loads(graph.metadata.get(DEFAULT_DIMS_KEY, "{}"))
-        return fix_shapes(graph, shapes, self.dims, defaults)
+        return with_constants(fix_shapes(graph, shapes, self.dims, defaults), self.fix)
+
+    def constants_of(self, fixed: "Graph") -> dict[str, Array]:
+        """What `fix` gave, in the inputs' own shapes and types."""
+        return {name: fixed.constants[name] for name in self.fix if name in fixed.constants}
 
     def given_ranges(self) -> "Ranges":
         from ...compiler.lower.ranges import checked_ranges, read_ranges

@@ -13,6 +13,7 @@ from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.files import PathLike
 from ...isa.program import Manifest, Program
+from ...isa.types import Array
 from ..data import tensors
 from ..models.opening import (
     ModelSpec,
@@ -54,6 +55,7 @@ class Frontend:
         self._prepared: Prepared | None = None
         self._sample: Inputs | None = None
         self._copies = 0
+        self._fixed: dict[str, Array] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Frontend":
         return copy(self)  # nothing that it holds is changed in place, and weights are large
@@ -76,14 +78,15 @@ class Frontend:
         from ...compiler.graph.ports import cut
 
         graph = cut(self.source, self.spec.outputs) if self.spec.outputs else self.source
-        return [port.name for port in graph.inputs]
+        return [port.name for port in graph.inputs if port.name not in self.spec.fix]
 
     def prepared(self, inputs: Inputs | None = None) -> "Prepared":
         """The first call's `inputs` settle symbolic shapes, and widen inferred ranges."""
         if self._prepared is None:
             load_plugins()
             if inputs:
-                tensors.check_names(inputs, self.input_names)
+                free = {name: value for name, value in inputs.items() if name not in self.spec.fix}
+                tensors.check_names(free, self.input_names)
             sample = (inputs or {}) if self._sample is None else self._sample
             self._prepared, self._sample = self._prepare(sample), deepcopy(dict(sample))
         return self._prepared
@@ -97,6 +100,7 @@ class Frontend:
             if not isinstance(value, str | Path)
         }
         graph = self.spec.fixed(self.source, {name: array.shape for name, array in arrays.items()})
+        self._fixed = self.spec.constants_of(graph)
         graph, self._copies = per_core(graph, self.source, self.cores, self.parallel)
         sample = {}
         for port in (port for port in graph.inputs if port.name in arrays):
@@ -122,16 +126,22 @@ class Frontend:
         from .portfolio import best_program
 
         prepared = self.prepared()
-        return finished(best_program(prepared.lowered, hw, self.options(), technology), prepared)
+        program = finished(best_program(prepared.lowered, hw, self.options(), technology), prepared)
+        program.manifest.fixed = {
+            name: (0 + array).ravel().tolist() for name, array in self._fixed.items()
+        }
+        return program
 
     def models(self) -> "Models":
         """The user's file, and what was made of it, for validation."""
         prepared = self.prepared()
-        return _models(self._source, prepared.model, prepared.unquantized)
+        return _models(
+            self._source, self._fixed, prepared.model, prepared.unquantized, prepared.is_spelled_out
+        )
 
     def models_of(self, model: Any, manifest: Manifest) -> "Models":
         """The same, for the model that a compiled program is said to come from."""
-        from ...compiler.pipeline import quantized
+        from ...compiler.pipeline import plain_form, quantized
 
         load_plugins()
         source = open_source(model)
@@ -139,23 +149,32 @@ class Frontend:
             model,
             {t.name: t.shape for t in manifest.inputs},
             outputs=[t.name for t in manifest.outputs],
+            fix={name: np.array(each) for name, each in manifest.fixed.items()},
         )
-        graph, unquantized = quantized(spec.fixed(source.graph), self.quantize)
+        plain = plain_form(fixed := spec.fixed(source.graph))
+        graph, unquantized = quantized(plain.graph, self.quantize)
         for tensor in (tensor for region in manifest.regions for tensor in region.outputs):
             if tensor.name not in graph.names | source.graph.names:
                 raise NpulabError(
                     f"{graph.name}: has no tensor '{tensor.name}', so {self.spec.model} was compiled from another model."
                 )
-        return _models(source, graph, unquantized)
+        return _models(source, spec.constants_of(fixed), graph, unquantized, bool(plain.origins))
 
 
-def _models(source: Source, model: "Graph", unquantized: "Graph | None") -> "Models":
+def _models(
+    source: Source,
+    fixed: Mapping[str, Array],
+    model: "Graph",
+    unquantized: "Graph | None",
+    is_spelled_out: bool,
+) -> "Models":
     from ..models.onnx_files import OnnxFile
     from ..validation.check import Models
 
-    original, file = original_network(source), source.original
+    original, file = original_network(source, fixed), source.original
     path = str(file.path) if isinstance(file, OnnxFile) and source.graph.has_external_data else ""
     if unquantized:
         return Models(original, network_of(unquantized), network_of(model), path)
-    # The tensors inside a function have no names in the file.
-    return Models(original, network_of(model) if original.file.functions else None, None, path)
+    # The tensors inside a function or an operator have no names in the file.
+    has_more = is_spelled_out or original.file.functions
+    return Models(original, network_of(model) if has_more else None, None, path)

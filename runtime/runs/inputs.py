@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...hwconfigs.errors import NpulabError
 from ...isa.program import Manifest
 from ...isa.types import Array
 from ..data import tensors
@@ -53,6 +54,12 @@ def checked_inputs(
 ) -> dict[str, Array]:
     """Arrays and photos, in the model's shapes and types."""
     given, steps = dict(inputs), Preprocessing.of(manifest.preprocessing, preprocessing)
+    for name, value in manifest.fixed.items():
+        fixed, again = np.ravel(value), np.ravel(given.pop(name, value))
+        if again.size != fixed.size or not np.allclose(again, fixed, 1e-6, 0):
+            raise NpulabError(
+                f"input '{name}' was fixed at {str(value)[:60]}. Compile again with another --fix."
+            )
     for tensor in manifest.inputs:
         if isinstance(given.get(tensor.name), str | Path):
             shape = manifest.outer_shape(tensor)

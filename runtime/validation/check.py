@@ -26,7 +26,9 @@ class Models(NamedTuple):
     """The user's file, and the steps from it to the model that the program claims to compute."""
 
     original: Network
-    rewritten: Network | None = None  # with its functions inlined, or folded to be quantized
+    rewritten: Network | None = (
+        None  # with functions and operators spelled out, or folded to be quantized
+    )
     quantized: Network | None = None
     path: str = ""  # of a file with external data, which ONNX Runtime then reads for itself
 
@@ -244,8 +246,14 @@ class Validator:
         dynamic = any(node.op_type == "DynamicQuantizeLinear" for node in original.nodes)
         if evidence.shares == 1 or not symbolic or dynamic:
             return
-        given = fed(self.network, evidence.inputs)
-        session = Session(self.network, given, self.outputs)
+        # A rewritten model may have one share's sizes built in.
+        network = (
+            in_float32(original, evidence.inputs, self.outputs)
+            if self.models.rewritten
+            else self.network
+        )
+        given = fed(network, evidence.inputs)
+        session = Session(network, given, self.outputs)
         alike = {
             name: np.concatenate([np.array_split(array, evidence.shares)[0]] * evidence.shares)
             for name, array in given.items()

@@ -19,7 +19,7 @@ from .sessions import Session, Tensors, run
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")
 _DECISIONS = (
     "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "ArgMax", "ArgMin", "Hardmax",
-    "Floor", "Ceil", "Round", "Sign", "Shrink", "ThresholdedRelu", "Cast", "CastLike",
+    "Floor", "Ceil", "Round", "Sign", "Shrink", "ThresholdedRelu", "Cast", "CastLike", "TopK", "Mod",
 )  # fmt: skip
 _FLOAT_NOISE = 2.0**-16  # of each value: what another order of sums, or a table, may change
 _SCALE_NOISE = 2.0**-12  # moves a value of half a step by more than a QLinear kernel's own error

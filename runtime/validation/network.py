@@ -96,6 +96,10 @@ class Network:
         self.names.add(name)
         return name
 
+    def with_constants(self, values: Mapping[str, Array]) -> "Network":
+        tensors = {name: numpy_helper.from_array(array, name) for name, array in values.items()}
+        return replace(self, constants=self.constants | tensors)
+
     def constant(self, name: str) -> Array | None:
         return numpy_helper.to_array(self.constants[name]) if name in self.constants else None
 

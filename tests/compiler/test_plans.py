@@ -1,6 +1,7 @@
 """Whole plans: attention in blocks, integer inputs and outputs, and the energy objective."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -55,3 +56,17 @@ def test_the_energy_objective_spends_cycles_on_less_traffic(npulab):
     assert thrifty["ext_read_bytes"] < fast["ext_read_bytes"]
     status, _, error = npulab(*command, "--objective", "power")
     assert status == 2 and "--objective: there is no 'power'" in error
+
+
+def test_more_of_a_resource_does_not_slow_a_model_that_waits_for_its_weights():
+    hw = HWConfig("qc-p", l2m_size="2MB", ext_rd_bw="25GBps", weight_bus_bytes=32, lrm_size="1kB")
+    job, cycles = Job("zoo:bert:layers=1,vocabulary=99", hw), []
+    for key, value in (
+        ("lrm_size", 1024),
+        ("lrm_size", 4096),
+        ("weight_bus_bytes", 64),
+        ("l2m_size", "4MB"),
+    ):
+        job.hw = job.hw.replace(**{key: value})
+        cycles.append(job.report.cycles)
+    assert all(later < 1.01 * earlier for earlier, later in pairwise(cycles))

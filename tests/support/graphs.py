@@ -5,6 +5,7 @@ from contextlib import suppress
 from unittest.mock import patch
 
 import numpy as np
+import onnxruntime
 
 from npulab.compiler.graph.evaluate import Session, synthetic_inputs
 from npulab.compiler.graph.integer_kernels import to_qoperators
@@ -385,4 +386,43 @@ def check_random_graph_on_several_cores(seed):
         assert_valid(job)
         for name, array in job.run(check=True).items():
             assert np.array_equal(array, expected[name]), f"{name} depends on the hardware"
+    return job
+
+
+def one_node(op, inputs, constants=(), outputs=1, opset=21, domain="", **attributes):
+    """A model, and its inputs. Those are arrays in order, or None; `constants` are places among them."""
+    net = Net(opset)
+    names = [
+        "" if array is None
+        else net.constant(array) if place in constants
+        else net.input(f"x{place}", *array.shape, dtype=array.dtype)
+        for place, array in enumerate(inputs)
+    ]  # fmt: skip
+    wanted = range(outputs) if isinstance(outputs, int) else outputs
+    net.node(op, *names, outputs=max(wanted) + 1, domain=domain, **attributes)
+    given = {port.name: inputs[int(port.name[1:])] for port in net.inputs}
+    return net.model(*(net.nodes[-1].outputs[place] for place in wanted)), given
+
+
+def on_onnx_runtime(model, inputs):
+    """With nothing of npulab between the file and the result."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [item.name for item in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def assert_as_onnx_runtime(model, inputs, machines=("qc-n", "micro-256"), **choices):
+    """Unquantized, it validates and gives ONNX Runtime's outputs on each machine."""
+    expected, job = on_onnx_runtime(model, inputs), Job(model, quantize=False, **choices)
+    for job.hw in machines:
+        validation = job.validate(inputs)
+        assert validation.passed, validation.cause
+        assert_above_floors(job.report)
+        for name, array in expected.items():
+            assert (job.outputs[name].shape, job.outputs[name].dtype) == (array.shape, array.dtype)
+            atol = 2e-4 * abs(array).max(initial=0) * (array.dtype.kind == "f")
+            np.testing.assert_allclose(job.outputs[name], array, 0, atol, err_msg=name)
     return job

@@ -6,8 +6,6 @@ from functools import cache
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from npulab.compiler.graph.qoperator import QOPERATORS
-from npulab.compiler.lower.driver import OPERATORS
 from npulab.runtime import NpulabError, backend
 
 RTOL, ATOL = (
@@ -18,20 +16,14 @@ RTOL, ATOL = (
 
 @cache
 def node_cases():
-    """The cases of a single node whose operator has a lowering, by operator."""
+    """All cases, by their first operator. Those that only repeat one, spelled out, are left out."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
     found = {}
-    for case in cases:
-        nodes = case.model.graph.node
-        if (
-            len(nodes) == 1
-            and "expanded" not in case.name
-            and nodes[0].op_type in {*OPERATORS, *QOPERATORS}
-        ):
-            found.setdefault(nodes[0].op_type, []).append(case)
+    for case in (case for case in cases if "expanded" not in case.name):
+        found.setdefault(case.model.graph.node[0].op_type, []).append(case)
     return found
 
 

@@ -12,8 +12,10 @@ from . import (
     normalization,
     pooling,
     quantization,
+    recurrent,
     reductions,
     resize,
+    sorting,
 )
 
 __all__ = [
@@ -28,6 +30,8 @@ __all__ = [
     "normalization",
     "pooling",
     "quantization",
+    "recurrent",
     "reductions",
     "resize",
+    "sorting",
 ]

@@ -25,9 +25,13 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(x / 2)
 
 
+def _gelu_by_tanh(x: Array) -> Array:
+    return x * sigmoid(2 * math.sqrt(2 / pi) * (x + 0.044715 * x**3))
+
+
 def _gelu(x: Array, get: Attribute) -> Array:
     if get("approximate", "none") == "tanh":
-        return x * sigmoid(2 * math.sqrt(2 / pi) * (x + 0.044715 * x**3))
+        return _gelu_by_tanh(x)
     return x * (1 + erf(x / math.sqrt(2))) / 2
 
 
@@ -50,6 +54,9 @@ SMOOTH: dict[str, Callable[[Array, Attribute], Array]] = {
     "Softsign": lambda x, _: x / (1 + abs(x)),
     "Mish": lambda x, _: x * np.tanh(np.logaddexp(0, x)),
     "Gelu": _gelu,
+    "FastGelu": _plain(_gelu_by_tanh),
+    "Log1p": _plain(np.log1p),
+    "Expm1": _plain(np.expm1),
     "Swish": lambda x, get: x * sigmoid(get("alpha", 1.0) * x),
     "QuickGelu": lambda x, get: x * sigmoid(get("alpha", 1.702) * x),
     "Elu": lambda x, get: np.where(x < 0, get("alpha", 1.0) * np.expm1(x), x),

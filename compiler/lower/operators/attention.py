@@ -45,21 +45,8 @@ def _within(value: Value, largest: float) -> Value:
 
 @lowers("Attention")
 def attention(site: Site) -> list[Operand]:
-    """Masks, causal, grouped queries, soft cap and a key-value cache. No scores output."""
+    """Masks, causal, grouped queries, soft cap and a key-value cache."""
     context = site.context
-    site.require(not site.node.domain, "only ONNX's own Attention is supported")
-    site.require(not site.has(6), "nonpad_kv_seqlen is not supported")
-    known = {
-        "is_causal",
-        "kv_num_heads",
-        "q_num_heads",
-        "scale",
-        "softcap",
-        "softmax_precision",
-        "qk_matmul_output_mode",
-    }
-    for key in site.node.attributes.keys() - known:
-        site.require(site.attribute(key) == -1, f"the attribute {key} is not supported")
     query = _by_heads(site, 0, site.attribute("q_num_heads"))
     cache = [_by_heads(site, index, site.attribute("kv_num_heads")) for index in (1, 2)]
     fresh = cache[0].shape[2]
@@ -129,7 +116,6 @@ def _mask(site: Site, split: tuple[int, ...], length: int) -> masked.Masked:
 def rotary_embedding(site: Site) -> Value:
     """Interleaved or by halves, whole or partial, with or without position ids."""
     context = site.context
-    site.require(not site.node.domain, "only ONNX's own RotaryEmbedding is supported")
     x = context.stored(_by_heads(site, 0, site.attribute("num_heads")))[0]
     (batch, heads, tokens, width), interleaved = x.shape, site.attribute("interleaved")
     turned = site.attribute("rotary_embedding_dim") or width

@@ -10,8 +10,8 @@ from ....isa.types import Type
 from .. import arithmetic
 from ..arithmetic import BOOL, Number
 from ..masked import Plain
-from ..site import Site, lowers
-from ..terms import alu
+from ..site import Site, fixed_value, lowers
+from ..terms import Const, alu
 from ..values import FLOAT, Value
 
 
@@ -29,6 +29,32 @@ def binary(site: Site) -> Value:
     left, right = numbers(site)
     return functions.get(site.node.op, arithmetic.divide)(
         site.context, left, right, site.node.outputs[0]
+    )
+
+
+@lowers("Mod", elementwise=True)
+def remainder(site: Site) -> Value:
+    """Floats and integers, with the sign of either operand."""
+    context = site.context
+    values = [
+        arithmetic.ranged(context, v if isinstance(v.term, Const) else context.stored(v)[0])
+        for v in map(arithmetic.as_value, numbers(site))
+    ]
+    (a, b), fraction = arithmetic.aligned(context, values)
+    rest, bound = alu("sub", a, alu("mul", alu("div", a, b), b)), values[1].largest
+    low = 0 if values[0].low >= 0 else -bound
+    if not site.attribute("fmod"):
+        signs = (alu("min", alu("max", term, -1), 1) for term in (rest, b))
+        is_apart = alu("less", alu("mul", *signs), 0, result=Type.u8)
+        rest, low = alu("add", rest, alu("select", is_apart, b, 0)), min(0, values[1].low)
+    if values[0].is_float:
+        return fixed_value(rest, fraction, low, bound, False)
+    element = values[0].term.type
+    return Value(
+        replace(rest, type=element),
+        values[0].dtype,
+        max(low, element.low),
+        min(bound, element.high),
     )
 
 

@@ -73,7 +73,7 @@ def _normalized(
 
 @lowers("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def layer_normalization(site: Site) -> Value:
-    """Any axis. No Mean or InvStdDev output."""
+    """Any axis."""
     value = site.value(0)
     axes = range(site.axis(site.attribute("axis", -1), len(value.shape)), len(value.shape))
     centre = site.node.op == "LayerNormalization"
