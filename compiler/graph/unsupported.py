@@ -11,6 +11,7 @@ _NO_TENSORS = (
     "SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SplitToSequence",
     "SequenceMap", "Optional",
 )  # fmt: skip
+WHY = "npulab.why"  # the attribute in which a reader says why it could not convert a node
 
 
 class Unsupported(Exception):

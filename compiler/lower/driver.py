@@ -15,7 +15,7 @@ from ..graph.ir import MICROSOFT, SHAPE_OPS, Graph, Node, Port, is_float
 from ..graph.masks import Masks, sentinels_in
 from ..graph.patterns import INTERNAL
 from ..graph.qoperator import QOPERATORS
-from ..graph.unsupported import Refused, Unsupported, require
+from ..graph.unsupported import WHY, Refused, Unsupported, require
 from . import arithmetic, masked, operators  # noqa: F401  (operators register themselves)
 from .causal import causal_nests
 from .following import following
@@ -181,7 +181,7 @@ def _results(context: Context, node: Node) -> Sequence[Operand | masked.Masked]:
 def why_unknown(node: Node) -> str:
     if node.op in ("NonZero", "NonMaxSuppression", "Unique", "Compress"):
         return "its output's shape depends on the data"
-    return "this operator is not supported"
+    return str(node.attributes.get(WHY, "this operator is not supported"))
 
 
 def is_supported(node: Node) -> bool:

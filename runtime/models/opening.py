@@ -68,6 +68,10 @@ def open_source(model: "PathLike | ModelProto") -> Source:
         from .repositories import read_repository
 
         return read_repository(name)
+    if name.lower().endswith((".tflite", ".lite")):
+        from .tflite import read_tflite
+
+        return Source(read_tflite(name))
     return read_onnx(name)
 
 

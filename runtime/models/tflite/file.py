@@ -1,0 +1,137 @@
+"""The main subgraph of a TFLite flatbuffer, as plain values."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import tflite
+
+from ....isa.program import MAX_TENSOR_ELEMENTS
+from ....isa.types import Array
+
+_DTYPES = {
+    number: np.dtype(name.lower())
+    for name, number in vars(tflite.TensorType).items()
+    if name.lower().removeprefix("u") in ("int8", "int16", "int32", "int64")
+    or name in ("FLOAT16", "FLOAT32", "FLOAT64", "BOOL")
+}
+_OPTIONS = {n: name for name, n in vars(tflite.BuiltinOptions).items() if isinstance(n, int)}
+
+
+class Damaged(Exception):
+    """The text completes 'the file is damaged: ...'."""
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: np.dtype[Any] | None  # None if npulab has no such type
+    shape: tuple[int, ...]
+    open_axes: tuple[int, ...]
+    data: Array | None
+    scale: Array  # empty, unless it is quantized
+    zero: Array
+    axis: int  # along which the scales go
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.scale.size) and self.dtype is not None and self.dtype.kind in "iu"
+
+
+class Operator(NamedTuple):
+    name: str
+    inputs: list[int]  # -1 for one that is absent
+    outputs: list[int]
+    options: Any  # the schema's own table, if it has one
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return getattr(self.options, name)() if hasattr(self.options, name) else default
+
+
+class Model(NamedTuple):
+    tensors: list[Tensor]
+    operators: list[Operator]
+    inputs: list[int]
+    outputs: list[int]
+
+
+def _vector(table: Any, name: str) -> Array:
+    is_empty = table is None or not getattr(table, f"{name}Length")()
+    return np.zeros(0, np.int64) if is_empty else getattr(table, f"{name}AsNumpy")()
+
+
+def _item(table: Any, name: str, index: int) -> Any:
+    if not 0 <= index < getattr(table, f"{name}Length")():
+        raise Damaged(f"it has no entry {index} among its {name}")
+    return getattr(table, name)(index)
+
+
+def _items(table: Any, name: str, most: int) -> list[Any]:
+    if (count := getattr(table, f"{name}Length")()) > most:
+        raise Damaged(f"it is too short for its {count:,} {name}")
+    return [getattr(table, name)(index) for index in range(count)]
+
+
+def _tensor(table: Any, root: Any, file: bytes) -> Tensor:
+    name, shape = (table.Name() or b"").decode(errors="replace"), _vector(table, "Shape").tolist()
+    if len(shape) > 16 or min(shape, default=0) < 0 or prod(shape) > MAX_TENSOR_ELEMENTS:
+        raise Damaged(f"the tensor '{name[:80]}' has an impossible shape")
+    dtype = None if table.Sparsity() else _DTYPES.get(table.Type())
+    buffer, data = _item(root, "Buffers", table.Buffer()), None
+    # A large model's buffers lie behind the flatbuffer.
+    is_behind = buffer.Offset() > 1
+    raw = (
+        file[buffer.Offset() :][: buffer.Size()] if is_behind else _vector(buffer, "Data").tobytes()
+    )
+    if raw and dtype is not None:
+        if len(raw) != prod(shape) * dtype.itemsize:
+            raise Damaged(f"the tensor '{name[:80]}' has {len(raw):,} bytes for the shape {shape}")
+        data = np.frombuffer(raw, dtype).reshape(shape)
+    quantization = table.Quantization()
+    scale, zero = (
+        _vector(quantization, "Scale").astype(np.float32),
+        _vector(quantization, "ZeroPoint"),
+    )
+    axis = quantization.QuantizedDimension() if scale.size > 1 and len(shape) > 1 else 0
+    if not (np.isfinite(scale) & (scale >= 0)).all() or (
+        scale.size > 1 and scale.size != shape[axis]
+    ):
+        raise Damaged(f"the tensor '{name[:80]}' has impossible scales")
+    zero = np.broadcast_to(zero if zero.size and scale.size else 0, scale.shape)
+    opened = tuple(np.flatnonzero(_vector(table, "ShapeSignature") < 0).tolist())
+    return Tensor(name, dtype, tuple(shape), opened, data, scale, zero, axis)
+
+
+def _operator(table: Any, root: Any) -> Operator:
+    code = _item(root, "OperatorCodes", table.OpcodeIndex())
+    number = code.BuiltinCode()
+    name = tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"OPERATOR_{number}")
+    name = (code.CustomCode() or b"CUSTOM").decode(errors="replace") if name == "CUSTOM" else name
+    stored, options = table.BuiltinOptions(), None
+    if stored and (kind := getattr(tflite, _OPTIONS.get(table.BuiltinOptionsType(), ""), None)):
+        options = kind()
+        options.Init(stored.Bytes, stored.Pos)
+    return Operator(
+        name, _vector(table, "Inputs").tolist(), _vector(table, "Outputs").tolist(), options
+    )
+
+
+def parse(file: bytes) -> Model:
+    root, most = tflite.Model.GetRootAs(file, 0), len(file) // 4
+    main = _item(root, "Subgraphs", 0)
+    model = Model(
+        [_tensor(table, root, file) for table in _items(main, "Tensors", most)],
+        [_operator(table, root) for table in _items(main, "Operators", most)],
+        _vector(main, "Inputs").tolist(),
+        _vector(main, "Outputs").tolist(),
+    )
+    made = [*model.inputs, *(index for each in model.operators for index in each.outputs)]
+    read = [index for each in model.operators for index in each.inputs if index != -1]
+    if not all(0 <= index < len(model.tensors) for index in (*made, *read, *model.outputs)):
+        raise Damaged("it names a tensor that is not there")
+    if (
+        len(set(made)) < len(made)
+        or not model.outputs
+        or not all(o.outputs for o in model.operators)
+    ):
+        raise Damaged("a tensor is computed twice, or a result is missing")
+    return model
