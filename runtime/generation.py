@@ -1,96 +1,144 @@
-"""Text generation on the ISS, for decoders with the zoo's inputs and outputs."""
+"""Decoders with a key-value cache: their speed, and text generation on the ISS."""
 
+import logging
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..compiler.graph.ir import SHAPES_ONLY, Graph, Port
 from ..compiler.lower.ranges import GIVEN_HEADROOM, Ranges
+from ..compiler.quantize.config import QuantConfig
+from ..compiler.quantize.selection import is_quantized
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
 from ..isa.types import Array
-from .arguments import Machine
+from . import arguments
+from .accuracy.quantization import quantize
 from .data.tensors import dtype_named
 from .job import Job
+from .models.caches import Cache, Decoder
 from .models.opening import ModelSpec, read_source
+from .models.source import ZOO
+
+log = logging.getLogger("npulab")
+FOR_TEXT = QuantConfig("A16W8", smooth=0.5, headroom=4)
 
 
 def decoding_speed(
-    model: Any, hw: HWConfig, prompt: int, contexts: Sequence[int]
+    model: Any, hw: HWConfig, prompt: int, contexts: Sequence[int], batch: int = 1
 ) -> dict[str, Any]:
     """Time to the first token after `prompt` tokens, and tokens per second at each context length."""
-    first = Job(model, hw, dims={"tokens": prompt, "past": 0}).report
-    steps = {
-        context: Job(model, hw, dims={"tokens": 1, "past": context - 1}).report
-        for context in contexts
-    }
+    decoder = Decoder.of(read_source(model))
+    first = Job(model, hw, **decoder.choices(prompt, 0, batch)).report
+    steps = {n: Job(model, hw, **decoder.choices(1, n - 1, batch)).report for n in contexts}
     rows = [
         {
-            "context": n,
-            "tokens_per_s": 1000 / r.latency_ms,
-            "cycles": r.cycles,
-            "ext_read_bytes": r.ext_read_bytes,
+            "context": context,
+            "tokens_per_s": 1000 * batch / step.latency_ms,
+            "cycles": step.cycles,
+            "ext_read_bytes": step.ext_read_bytes,
+            "energy_mj": step.energy_mj / batch,
+            "total_energy_mj": (step.energy_mj + step.dram_energy_mj) / batch,
         }
-        for n, r in steps.items()
+        for context, step in steps.items()
     ]
-    return {"prompt": prompt, "time_to_first_token_ms": first.latency_ms, "decoding": rows}
-
-
-def _with_room_in_the_cache(ranges: Ranges) -> Ranges:
-    """An input's range has no headroom, but a cache holds results that were computed with it."""
     return {
-        name: (low * GIVEN_HEADROOM, high * GIVEN_HEADROOM)
-        if name.startswith("past.")
-        else (low, high)
-        for name, (low, high) in ranges.items()
+        "prompt": prompt,
+        "batch": batch,
+        "time_to_first_token_ms": first.latency_ms,
+        "first_token_total_energy_mj": (first.energy_mj + first.dram_energy_mj) / batch,
+        "decoding": rows,
     }
+
+
+def _with_room_in_the_cache(ranges: Ranges, decoder: Decoder) -> Ranges:
+    """An input's range has no headroom, but a cache holds results that were computed with it."""
+    wider = {
+        past: (
+            GIVEN_HEADROOM * min(*ranges[past], *ranges[new]),
+            GIVEN_HEADROOM * max(*ranges[past], *ranges[new]),
+        )
+        for past, new in decoder.pairs.items()
+        if past in ranges and new in ranges
+    }
+    return {**ranges, **wider}
+
+
+def _needs_quantizing(model: Any, graph: Graph) -> bool:
+    """The zoo's weights are random, so any scales will do for those."""
+    return not (
+        is_quantized(graph) or SHAPES_ONLY in graph.metadata or str(model).lower().startswith(ZOO)
+    )
 
 
 class Generator:
-    """Feeds one token at a time through one compiled program, with a cache of `context` slots, unless the model fixes it."""
+    """Feeds one token at a time through one compiled program, with a cache of `context` slots, unless the model fixes it.
 
-    def __init__(self, model: Any, hw: Machine | None = None, context: int = 128) -> None:
-        symbols = {size for port in read_source(model).inputs for size in port.shape or ()}
-        self.job = Job(
-            model,
-            hw,
-            dims={k: v for k, v in {"tokens": 1, "past": context - 1}.items() if k in symbols},
-            ranges=_with_room_in_the_cache(ModelSpec(model).given_ranges()),
+    A float model is first quantized, with 16-bit activations, on text that it writes itself.
+    """
+
+    def __init__(
+        self, model: Any, hw: arguments.Machine | None = None, context: int = 128, *, batch: int = 1
+    ) -> None:
+        decoder = Decoder.of(read_source(model))
+        choices = decoder.fitting(
+            1, max(1, arguments.size(context, "context")), max(1, arguments.size(batch, "batch"))
         )
-        self.inputs = {
-            t.name: np.zeros(t.shape, dtype_named(t.dtype))
-            for t in self.job.compile().manifest.inputs
-        }
-        if not {"input_ids", "position_ids", "past_mask"} <= self.inputs.keys():
-            raise NpulabError(
-                f"{model}: is no decoder with the inputs input_ids, position_ids and past_mask."
+        with tempfile.TemporaryDirectory(prefix="npulab-") as folder:
+            if _needs_quantizing(model, decoder.graph):
+                log.info(
+                    "%s: is float, so it is quantized first; 'npulab quantize' keeps the result",
+                    decoder.graph.name,
+                )
+                needed = choices if choices["fix"] or decoder.packs else {}
+                model = quantize(model, Path(folder, "model.onnx"), FOR_TEXT, **needed).model
+                decoder = Decoder.of(read_source(model))
+                choices = {"shapes": choices["shapes"]}
+            self.job = Job(
+                model,
+                hw,
+                ranges=_with_room_in_the_cache(ModelSpec(model).given_ranges(), decoder),
+                **choices,
             )
-        self.context, self.length = self.inputs["past_mask"].shape[1] + 1, 0
+            manifest = self.job.compile().manifest
+        ports = (
+            Port(t.name, dtype_named(t.dtype), tuple(manifest.outer_shape(t)))
+            for t in manifest.inputs
+        )
+        self._cache, self._words = (
+            Cache(decoder, ports),
+            manifest.index_limits.get("input_ids", np.inf),
+        )
+        if self._cache.tokens != 1:
+            raise NpulabError(
+                f"{decoder.graph.name}: takes {self._cache.tokens} tokens at once. Make it with --dim tokens=1."
+            )
+        self.inputs, self.context = self._cache.inputs, self._cache.context
+
+    @property
+    def length(self) -> int:
+        """The tokens that the cache holds."""
+        return self._cache.length
 
     def reset(self) -> None:
         """Empties the cache."""
-        self.inputs["past_mask"][:], self.length = 0, 0
+        self._cache.length = 0
 
-    def _inputs_for(self, token: int) -> dict[str, Array]:
-        if self.length >= self.context:
-            raise NpulabError(f"the context of {self.context} tokens is full. Make it longer.")
-        return {
-            **self.inputs,
-            "input_ids": np.array([[token]]),
-            "position_ids": np.array([[self.length]]),
-        }
-
-    def step(self, token: int) -> Array:
-        """The logits for the token after this one."""
-        outputs = self.job.run(self._inputs_for(token))
-        if self.length < self.context - 1:
-            self.inputs["past_mask"][0, self.length] = 1
-            for name in (name for name in outputs if name.startswith("new.")):
-                self.inputs[name.replace("new.", "past.", 1)][:, :, self.length] = outputs[name][
-                    :, :, 0
-                ]
-        self.length += 1
-        return outputs["logits"][0, -1]
+    def step(self, token: int | Sequence[int]) -> Array:
+        """The logits for the token after this one. With a token for each row of a batch, a row for each."""
+        tokens = np.asarray(token)
+        if (
+            tokens.size not in (1, self._cache.batch)
+            or not ((tokens >= 0) & (tokens < self._words)).all()
+        ):
+            raise NpulabError(
+                f"{token}: give one of the model's tokens, or one for each row of the batch."
+            )
+        logits = self._cache.take(self.job.run(self._cache.inputs_for(tokens)))
+        return logits if tokens.ndim else logits[0]
 
     def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
         """The likeliest token, `count` times."""

@@ -14,6 +14,8 @@ from .masks import find_masks
 
 # A lazily broadcast constant of this many elements takes no memory until something reads it.
 _LARGEST_CONSTANT = 1 << 32
+_MOST_INLINE_BYTES = 1 << 30  # of float weights in one message, as protobuf ends at twice that
+_LEAST_FED = 1 << 12  # elements; a smaller constant may set a shape
 REFERENCES: dict[
     tuple[str, str], Callable[..., Array]
 ] = {}  # of custom operators, by domain and name
@@ -22,7 +24,7 @@ REFERENCES: dict[
 class _Runtime:
     """A graph on ONNX Runtime. Unless `optimize` is set, each node runs exactly as written."""
 
-    def __init__(self, graph: Graph, optimize: bool, threads: int) -> None:
+    def __init__(self, graph: Graph, optimize: bool, threads: int, feeds_weights: bool) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -34,6 +36,26 @@ class _Runtime:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.name, self.outputs = graph.name, graph.output_names
         self.inputs = [port.name for port in graph.inputs]
+        self.weights = {
+            k: v
+            for k, v in graph.constants.items()
+            if v.dtype == np.float32 and v.size > _LEAST_FED
+        }
+        if (
+            not feeds_weights
+            and sum(array.nbytes for array in self.weights.values()) < _MOST_INLINE_BYTES
+        ):
+            self.weights = {}
+        graph = replace(
+            graph,
+            constants={
+                name: array for name, array in graph.constants.items() if name not in self.weights
+            },
+            inputs=(
+                *graph.inputs,
+                *(Port(name, a.dtype, a.shape) for name, a in self.weights.items()),
+            ),
+        )
         try:
             model = to_onnx(graph).SerializeToString()
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -46,7 +68,7 @@ class _Runtime:
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         try:
             results = self._session.run(
-                None, {name: np.asarray(inputs[name]) for name in self.inputs}
+                None, {name: np.asarray(inputs[name]) for name in self.inputs} | self.weights
             )
         except Exception as error:
             raise self._refusal(error) from None
@@ -71,12 +93,14 @@ class Session:
         outputs: Iterable[str] | None = None,
         optimize: bool = False,
         threads: int = 0,
+        feeds_weights: bool = False,
     ) -> None:
+        """With `feeds_weights`, it starts sooner and runs slower: large constants are not copied in."""
         if outputs is not None:
             graph = replace(graph, outputs=tuple(Port(name) for name in outputs)).rewritten(
                 graph.nodes
             )
-        self.graph, self.options = graph, (optimize, threads)
+        self.graph, self.options = graph, (optimize, threads, feeds_weights)
         self.custom = [node for node in graph.nodes if (node.domain, node.op) in REFERENCES]
         self.whole = None if self.custom else _Runtime(graph, *self.options)
         self.parts: dict[tuple[str, ...], _Runtime] = {}

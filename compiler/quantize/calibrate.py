@@ -21,6 +21,9 @@ from .selection import select, weighted_layers
 from .unlike import beyond_any_scale, unlike_joins
 
 Sample = Mapping[str, Array]
+_HEADROOM = (
+    2  # of a tensor that is widened: one of its eight new bits keeps other inputs from clipping
+)
 
 
 class Calibration(NamedTuple):
@@ -28,6 +31,7 @@ class Calibration(NamedTuple):
     ranges: Ranges
     samples: int
     spared: list[str]  # tensors that the settings would have destroyed, and that are left wider
+    same_as: Mapping[str, str]  # tensors that only move another, and keep its scale
 
 
 def _layer(graph: Graph, node: Node, data: Quantizer, config: QuantConfig) -> Layer:
@@ -115,4 +119,23 @@ def calibrate(
         node.name for node in weighted_layers(graph) if node.name not in record.layers
     ]
     spared = [name for name in usual.tensors if name in in_float or name in wide]
-    return Calibration(record, ranges, count, spared)
+    return Calibration(record, ranges, count, spared, same_as)
+
+
+def wider_record(graph: Graph, found: Calibration, config: QuantConfig) -> Record:
+    """The same tensors and layers, with activations of 16 bits and weights of 8."""
+    headroom = (
+        config.headroom if config.activations.endswith("16") else max(config.headroom, _HEADROOM)
+    )
+    config = _as_sixteen_bits(config).model_copy(
+        update={"weights": "int8", "block_size": 0, "headroom": headroom}
+    )
+
+    def quantizer(name: str) -> Quantizer:
+        return scales.for_range(*found.ranges[found.same_as.get(name, name)], config)
+
+    nodes = (node for node in weighted_layers(graph) if node.name in found.record.layers)
+    return Record(
+        {node.name: _layer(graph, node, quantizer(node.inputs[0]), config) for node in nodes},
+        {name: quantizer(name) for name in found.record.tensors},
+    )

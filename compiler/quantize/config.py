@@ -15,7 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "A16W4": {"activations": "uint16", "calibration": "minmax", "weights": "int4"},
     "XINT8": _XINT8,
 }
-TUNINGS = ("ADAROUND", "ADAQUANT")
+TUNINGS = ("ADAROUND", "ADAQUANT", "GPTQ")
 _TARGETS: dict[str, dict[str, Any]] = {
     "transformer": {"calibration": "minmax"},
     # Seven-bit weights keep ONNX Runtime's AVX2 kernels from saturating.
@@ -42,9 +42,13 @@ class QuantConfig(BaseModel):
     percentile: float = Field(99.999, gt=50, le=100)
     equalize: bool = False
     bias_correction: bool = False
-    tuning: Literal["none", "adaround", "adaquant"] = "none"
+    tuning: Literal["none", "adaround", "adaquant", "gptq"] = "none"
     exclude_ops: tuple[str, ...] = ()
     exclude_nodes: tuple[str, ...] = ()
+    smooth: float = Field(0, ge=0, le=1)  # SmoothQuant's strength
+    headroom: float = Field(1, ge=1, le=256)  # times the range that 16-bit activations were seen in
+    min_cosine: float = Field(0, ge=0, lt=1)
+    cache: Literal["float", "int8"] = "float"  # a decoder's keys and values between steps
 
     def __init__(self, preset: str = DEFAULT_PRESET, **settings: Any) -> None:
         base, _, tuning = preset.strip().upper().replace("-", "_").partition("_")
@@ -61,9 +65,10 @@ class QuantConfig(BaseModel):
         merged = {
             **PRESETS[base],
             **_TARGETS.get(settings.get("target", ""), {}),
-            "tuning": tuning.lower() or "none",
             **settings,
         }
+        is_coarse = merged.get("weights") == "int4" and not merged.get("dynamic")
+        merged.setdefault("tuning", tuning.lower() or ("gptq" if is_coarse else "none"))
         if merged.get("symmetric") and "activations" not in settings:
             merged["activations"] = merged.get("activations", "uint8").removeprefix("u")
         try:
@@ -78,6 +83,12 @@ class QuantConfig(BaseModel):
             raise NpulabError(
                 "QOperator and dynamic models have 8-bit activations and weights only. Use the static QDQ form."
             )
+        if (self.form == "qoperator" or self.dynamic) and (
+            self.min_cosine or self.cache != "float"
+        ):
+            raise NpulabError(
+                "min_cosine and cache need the static QDQ form. Drop one of the settings."
+            )
         if self.dynamic and self.adjusts_by_data:
             raise NpulabError(
                 "dynamic quantization sees no data, which tuning and bias correction need. Drop one of them."
@@ -86,3 +97,8 @@ class QuantConfig(BaseModel):
     @property
     def adjusts_by_data(self) -> bool:
         return self.bias_correction or self.tuning != "none"
+
+    @property
+    def changes_weights(self) -> bool:
+        """Of the float model."""
+        return self.adjusts_by_data or self.equalize or bool(self.smooth)

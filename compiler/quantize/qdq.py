@@ -12,7 +12,7 @@ from ..graph.ir import MICROSOFT, Graph, Node
 from ..graph.layers import LAYERS, channel_axis, has_matrix
 from ..lower.values import integer_range
 from .record import Layer, Record
-from .scales import Quantizer, dtype_of, like
+from .scales import UNQUANTIZED, Quantizer, dtype_of, like
 from .selection import weighted_layers
 
 
@@ -21,7 +21,7 @@ def opset_needed(record: Record) -> int:
         *record.tensors.values(),
         *(side for layer in record.layers.values() for side in layer),
     ]
-    return 21 if any(not q.type.endswith("8") or q.block_size for q in quantizers) else 13
+    return 21 if any(q.type.endswith(("4", "16")) or q.block_size for q in quantizers) else 13
 
 
 def weight_rows(graph: Graph, node: Node) -> Array:
@@ -52,6 +52,7 @@ def spread(values: Array, quantizer: Quantizer, shape: tuple[int, ...]) -> Array
 
 def weight_bounds(quantizer: Quantizer, limit: int) -> tuple[int, int]:
     low, high = integer_range(dtype_of(quantizer.type))
+    limit = high if limit <= 7 else limit  # in a record for 4 bits, a layer may have been widened
     return (low, high) if quantizer.zero.any() else (max(low, -limit), min(high, limit))
 
 
@@ -137,7 +138,8 @@ class _Writer:
 
     def layer(self, node: Node, layer: Layer, held: Quantizer) -> Node:
         inputs = list(node.inputs)
-        if not layer.data.same(held):
+        is_quantized = layer.data.type != UNQUANTIZED.type
+        if is_quantized and not layer.data.same(held):
             inputs[0] = self.round_trip(f"{node.name}_input", inputs[0], layer.data)
         inputs[1] = self.weights(node, layer.weights)
         for index in (i for i in LAYERS[node.op].more_weights if inputs[i] in self.graph.constants):
@@ -146,7 +148,8 @@ class _Writer:
         bias = self.graph.constants.get(node.input(2))
         scale = layer.data.scale * layer.weights.scale
         if (
-            bias is not None
+            is_quantized
+            and bias is not None
             and bias.ndim == 1
             and scale.size in (1, bias.size)
             and not layer.weights.block_size
@@ -162,7 +165,7 @@ def activation_quantizers(graph: Graph, record: Record) -> dict[str, Quantizer]:
     inputs = {
         n.inputs[0]: record.layers[n.name].data
         for n in reversed(weighted_layers(graph))
-        if n.name in record.layers
+        if n.name in record.layers and record.layers[n.name].data.type != UNQUANTIZED.type
     }
     return inputs | record.tensors
 
@@ -172,6 +175,8 @@ def check_record(graph: Graph, record: Record, source: str) -> None:
     unknown = [name for name in record.layers if name not in layers] + [
         name for name in record.tensors if name not in graph.names
     ]
+    ports = {port.name for port in (*graph.inputs, *graph.outputs)}.intersection(record.tensors)
+    unknown += [name for name in record.integer_ports if name not in ports]
     if unknown:
         raise NpulabError(
             f"{source}: {graph.name} has no '{unknown[0]}'. The record belongs to another model."
@@ -202,7 +207,9 @@ def apply_record(graph: Graph, record: Record) -> Graph:
             outputs=tuple(raw.get(n, n) for n in node.outputs),
         )
         if node in layers and node.name in record.layers:
-            new = writer.layer(new, record.layers[node.name], quantizers[node.inputs[0]])
+            new = writer.layer(
+                new, record.layers[node.name], quantizers.get(node.inputs[0], UNQUANTIZED)
+            )
         writer.nodes.append(new)
         for name, source in raw.items():
             writer.round_trip(name, source, quantizers[name], name)

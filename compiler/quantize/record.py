@@ -12,16 +12,16 @@ from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike, read_text
 from ..graph.ir import Graph
 from ..lower.values import integer_range
-from .scales import Quantizer, dtype_of
+from .scales import UNQUANTIZED, Quantizer, dtype_of
 from .selection import weighted_layers
 
-VERSION = 1
+VERSION = 2  # which has integer ports, a source's digest, and layers with float inputs
 _SCHEMA = {
     "Value": "float scale_d, int32 offset_d, string act_type, float* scale_w, int32* offset_w, "
     "string wts_type, uint32 block_size, uint32* shift_bit, bool skip_fusion, string dst_type",
     "Entry": "string key, Value value",
     "File": "uint32 version, string weights_digest, string preprocessing, uint32 weight_limit, "
-    "string* float_layer, Entry* tensor, Entry* record",
+    "string source_digest, string* integer_port, string* float_layer, Entry* tensor, Entry* record",
 }
 _HEADER = """\
 # npulab quantization record. real = (integer - offset) * scale
@@ -42,6 +42,8 @@ class Record:
     weight_limit: int = 127
     weights_digest: str = ""
     preprocessing: str = ""
+    source_digest: str = ""  # of the weights before quantizing changed them, if it did
+    integer_ports: list[str] = field(default_factory=list)
 
 
 def digest_of(graph: Graph) -> str:
@@ -80,12 +82,16 @@ def record_text(record: Record) -> str:
             "act_type": data.type.upper(),
         }
 
+    has_floats = any(layer.data.type == UNQUANTIZED.type for layer in record.layers.values())
     message = _message()(
-        version=VERSION,
+        version=VERSION if record.source_digest or record.integer_ports or has_floats else 1,
         weights_digest=record.weights_digest,
         weight_limit=record.weight_limit,
         float_layer=record.float_layers,
     )
+    message.integer_port.extend(record.integer_ports)
+    if record.source_digest:
+        message.source_digest = record.source_digest
     if record.preprocessing:
         message.preprocessing = record.preprocessing
     for name, quantizer in record.tensors.items():
@@ -144,6 +150,8 @@ def read_record(path: PathLike) -> Record:
         min(message.weight_limit or 127, 127),
         message.weights_digest,
         message.preprocessing,
+        message.source_digest,
+        list(message.integer_port),
     )
     for is_layer, entries in ((False, message.tensor), (True, message.record)):
         for entry in entries:
@@ -156,8 +164,13 @@ def read_record(path: PathLike) -> Record:
                 )
             if entry.key in (record.layers if is_layer else record.tensors):
                 raise NpulabError(f"{where}: stands in the record twice. Keep one.")
-            data = _quantizer(
-                where, "d", value.act_type or value.dst_type, value.scale_d, value.offset_d
+            is_float = is_layer and value.act_type.lower() == UNQUANTIZED.type
+            data = (
+                UNQUANTIZED
+                if is_float
+                else _quantizer(
+                    where, "d", value.act_type or value.dst_type, value.scale_d, value.offset_d
+                )
             )
             if is_layer:
                 weights = _quantizer(

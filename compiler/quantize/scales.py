@@ -30,6 +30,9 @@ class Quantizer(NamedTuple):
         )
 
 
+UNQUANTIZED = Quantizer("float", np.ones((), np.float32), np.zeros((), np.int64))  # a layer's input
+
+
 def dtype_of(name: str) -> np.dtype:
     return helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(name.upper()))
 
@@ -65,6 +68,8 @@ def _scale(span: Array | float, steps: int, power_of_two: bool) -> Array:
 
 def for_range(low: float, high: float, config: QuantConfig) -> Quantizer:
     first, last = integer_range(dtype_of(config.activations))
+    if config.activations.endswith("16"):
+        low, high = config.headroom * low, config.headroom * high
     if config.symmetric:
         zero = (first + last + 1) // 2
         return Quantizer(

@@ -1,8 +1,9 @@
-"""AdaRound, AdaQuant and bias correction: each layer in turn is fitted to its float output.
+"""GPTQ, AdaRound, AdaQuant and bias correction: each layer in turn is fitted to its float output.
 
 A layer's squared output error is quadratic in its weights, so second moments of its inputs are all
 that the fit needs, and exact coordinate descent takes the place of the papers' gradient steps.
 AdaRound lets each weight round down or up. AdaQuant lets it take any step, and refits the bias.
+GPTQ rounds one input's weights after another, and moves those that are left to make up for the error.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -114,6 +115,26 @@ def _descend(
     return steps
 
 
+def _compensated(weights: Array, scale: Array, bounds: tuple[int, int], curvature: Array) -> Array:
+    """The steps. The inputs that carry the most energy are rounded first."""
+    order = np.argsort(-np.diagonal(curvature, axis1=1, axis2=2).sum(0), kind="stable")
+    weights, scale = weights[..., order], scale[..., order]
+    inverse = np.linalg.inv(curvature[:, order][:, :, order].astype(np.float64))
+    shares = np.linalg.cholesky(inverse).swapaxes(1, 2).astype(np.float32)
+    steps = np.empty_like(weights)
+    for first in range(0, len(order), _COLUMNS):
+        end = min(first + _COLUMNS, len(order))
+        errors = np.empty_like(weights[..., first:end])
+        for k in range(first, end):
+            steps[..., order[k]] = rounded = np.rint(weights[..., k] / scale[..., k]).clip(*bounds)
+            errors[..., k - first] = (weights[..., k] - rounded * scale[..., k]) / shares[
+                :, None, k, k
+            ]
+            weights[..., k:end] -= errors[..., k - first, None] * shares[:, None, k, k:end]
+        weights[..., end:] -= errors @ shares[:, first:end, end:]
+    return steps
+
+
 def _fitted(
     weights: Array,
     bias: Array | None,
@@ -137,11 +158,12 @@ def _fitted(
     curvature[:, np.arange(depth), np.arange(depth)] += damping
     pull += damping[:, None] * weights
     low, high = np.floor(exact).clip(*bounds), np.ceil(exact).clip(*bounds)
-    if tuning == "adaquant":
+    if tuning != "adaround":
         low, high = (np.broadcast_to(np.float32(bound), steps.shape) for bound in bounds)
-        steps = np.rint(
-            np.linalg.solve(curvature, pull.swapaxes(1, 2)).swapaxes(1, 2) / scale
-        ).clip(*bounds)
+        best = np.linalg.solve(curvature, pull.swapaxes(1, 2)).swapaxes(1, 2)
+        if tuning == "gptq":
+            return _compensated(best, scale, bounds, curvature) * scale
+        steps = np.rint(best / scale).clip(*bounds)
     return _descend(steps, scale, low, high, curvature, pull) * scale
 
 
@@ -217,7 +239,9 @@ def tune(
             (_rows(graph, node, x, y, random) for x, y in pairs), config.tuning != "none"
         )
         shape = (*seen.y.shape, -1)
-        refits = bool(node.input(2)) and (config.bias_correction or config.tuning == "adaquant")
+        refits = bool(node.input(2)) and (
+            config.bias_correction or config.tuning in ("adaquant", "gptq")
+        )
         bias = (
             None
             if refits

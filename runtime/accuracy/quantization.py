@@ -2,10 +2,10 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,11 @@ from ...compiler.graph.opset import at_least_opset
 from ...compiler.graph.passes import keeps_meaning, run_passes
 from ...compiler.lower.ranges import Ranges, ranges_text
 from ...compiler.pipeline import plain_form, simplify
-from ...compiler.quantize.calibrate import Calibration, calibrate
 from ...compiler.quantize.config import QuantConfig
-from ...compiler.quantize.equalize import equalize
+from ...compiler.quantize.ports import with_integer_ports
 from ...compiler.quantize.qdq import apply_record, check_record, opset_needed
 from ...compiler.quantize.record import Record, digest_of, read_record, record_text
 from ...compiler.quantize.selection import is_quantized, weighted_layers
-from ...compiler.quantize.spool import Spool
-from ...compiler.quantize.tune import tune, with_own_parameters
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike
 from ...hwconfigs.guard import Content, Guard, guarding, has_format, same_file
@@ -30,6 +27,7 @@ from ...hwconfigs.writing import replacing
 from ..data.datasets import samples_of
 from ..data.images import METADATA_KEY, Preprocessing
 from ..data.metrics import Loss
+from ..models.caches import PACKS_KEY, Decoder, is_decoder
 from ..models.opening import (
     ModelSpec,
     load_plugins,
@@ -49,11 +47,12 @@ from ..models.trials import (
     require_same_meaning,
     trial_sample,
 )
-from ..progress import tracked
 from ..validation.network import Network
+from .decoding import MOST_STEPS, decoder_samples, text_files
+from .fitting import fitted_to
 
 log = logging.getLogger("npulab")
-_LEAST_COSINE = 0.99
+_LEAST_COSINE, _MOST_WARNINGS = 0.99, 5
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,8 @@ class Quantized:
     samples: int
     float_bytes: int
     quantized_bytes: int
-    outputs: tuple[Loss, ...] = ()  # against the float model, on the first sample
+    outputs: tuple[Loss, ...] = ()  # against the float model, on up to eight of the samples
+    widened: tuple[str, ...] = ()  # the tensors and layers to which `min_cosine` gave more bits
 
 
 def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
@@ -79,16 +79,16 @@ def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
         raise NpulabError(
             f"{graph.name}: is already quantized. Run it as it is, or start from the float model."
         )
+    is_chosen = spec.outputs or spec.shapes or spec.dims or spec.fix
+    # A decoder stays open, so that one model serves for prompts and for any context.
     fixed = (
         spec.fixed(graph)
-        if spec.outputs
-        or spec.shapes
-        or spec.dims
-        or spec.fix
-        or DEFAULT_DIMS_KEY in graph.metadata
+        if is_chosen or (DEFAULT_DIMS_KEY in graph.metadata and not is_decoder(graph))
         else graph
     )
     original = original_network(source, spec.constants_of(fixed))
+    if is_decoder(fixed) and Decoder.of(fixed).packs:
+        fixed = replace(fixed, metadata={**fixed.metadata, PACKS_KEY: "1"})
     is_fixed = all(
         p.shape is not None and all(isinstance(n, int) for n in p.shape) for p in fixed.inputs
     )
@@ -146,19 +146,13 @@ def _dynamic(graph: Graph, config: QuantConfig, sample: Sample) -> Graph:
     return replace(graph, nodes=result.nodes, constants=result.constants, opsets=result.opsets)
 
 
-def _calibrated(graph: Graph, samples: Any, config: QuantConfig) -> tuple[Graph, Calibration]:
-    if not config.adjusts_by_data:
-        return graph, calibrate(graph, samples, config)
-    with tempfile.TemporaryDirectory(prefix="npulab-") as folder:
-        spools = Spool(Path(folder, "quantized")), Spool(Path(folder, "float"))
-        found = calibrate(graph, spools[0].recording(spools[1].recording(samples)), config)
-        return tune(
-            graph,
-            found.record,
-            config,
-            spools,
-            lambda layers: tracked(layers, "tuning", len(layers)),
-        ), found
+def _samples(
+    graph: Graph, model: Any, data: Any, steps: Preprocessing, preprocess: Any, limit: int | None
+) -> tuple[Iterator[Sample], int | None]:
+    texts = text_files(data)
+    if is_decoder(graph) and (data is None or texts) and (limit is None or limit > 0):
+        return islice(decoder_samples(graph, model, texts), limit or MOST_STEPS), None
+    return samples_of(ModelSpec(model).fixed(graph), data, steps, preprocess, limit)
 
 
 @guarding()
@@ -180,34 +174,27 @@ def quantize(
     """Writes the model `out`, and its .tranges and .record.txt beside it.
 
     `data` is a folder, an array file, an array, any iterable (each item goes through `preprocess`), a
-    `CalibrationDataReader`, or None for random data.
+    `CalibrationDataReader`, or None for random data. A decoder also takes text files, and with None writes its own text.
     """
     config, out = QuantConfig(config) if isinstance(config, str) else config, Path(out)
     plan = read_quantizer_passes(passes, model, out) if passes else QuantizerPasses([], [], None)
-    adjusted = config.equalize or config.adjusts_by_data
-    float_path = out.with_suffix(".float.onnx") if adjusted else plan.preprocessed
+    float_path = out.with_suffix(".float.onnx") if config.changes_weights else plan.preprocessed
     record_path, ranges_path = out.with_suffix(".record.txt"), out.with_suffix(".tranges")
     source, original = _float_graph(ModelSpec.of(model, shapes, dims, outputs, fix=fix))
     _check_targets(out, [float_path, plan.preprocessed], [record_path, ranges_path])
     steps = Preprocessing.of(source.metadata.get(METADATA_KEY), preprocessing)
-    samples, total = samples_of(
-        ModelSpec(model).fixed(source), data, steps, preprocess, max_samples
-    )
+    samples, total = _samples(source, model, data, steps, preprocess, max_samples)
     if (sample := deepcopy(next(samples, None))) is None:
         raise NpulabError("there are no calibration samples. Give at least one.")
     graph = preprocessed = run_passes(source, plan.before, log.info) if passes else simplify(source)
     if keeps_meaning(plan.before):
         require_same_meaning(original, graph, sample)
-    if data is None and not config.dynamic:
+    if data is None and not config.dynamic and not is_decoder(source):
         log.warning(
             "no calibration data was given, so it is random: expect poor accuracy. See --calib"
         )
-    if adjusted:
-        graph = with_own_parameters(graph, add_bias=config.adjusts_by_data)
-    graph = equalize(graph) if config.equalize else graph
-    graph, (record, ranges, count, spared) = _calibrated(
-        graph, tracked(chain([sample], samples), "calibrating", total), config
-    )
+    graph, found, probes, widened = fitted_to(graph, chain([sample], samples), total, config)
+    record, ranges, count, spared, _ = found
     if spared and not config.dynamic:
         log.info(
             "%d tensor(s) are left wider, as they hold a mask or ranges too unlike for one scale: %s",
@@ -215,6 +202,7 @@ def quantize(
             ", ".join(spared[:5]) + ", ..." * (len(spared) > 5),
         )
     record.weights_digest, record.preprocessing = digest_of(graph), steps.model_dump_json()
+    record.source_digest = digest_of(preprocessed) if config.changes_weights else ""
     graph = replace(graph, metadata={**graph.metadata, METADATA_KEY: record.preprocessing})
     result = (
         _dynamic(graph, config, sample) if config.dynamic else _fake_quant(graph, record, sample)
@@ -222,7 +210,8 @@ def quantize(
     result = run_passes(result, plan.after, log.info)
     result = to_qoperators(result) if config.form == "qoperator" else result
     require_running(result, sample)
-    lost = _reported(losses(original, result, sample))
+    lost = _reported(losses(original, result, probes), config)
+    result = with_integer_ports(result, record.integer_ports)
     with replacing() as drafts:
         for path, content in {plan.preprocessed: preprocessed, float_path: graph}.items():
             if path:
@@ -235,7 +224,9 @@ def quantize(
         size = draft_model(drafts, result, out, out.stem)
     float_bytes = sum(array.nbytes for array in source.constants.values())
     written = None if config.dynamic else record_path
-    return Quantized(out, ranges_path, written, float_path, count, float_bytes, size, lost)
+    return Quantized(
+        out, ranges_path, written, float_path, count, float_bytes, size, lost, tuple(widened)
+    )
 
 
 def _check_targets(out: Path, models: list[Path | None], beside: list[Path]) -> None:
@@ -253,11 +244,16 @@ def _check_targets(out: Path, models: list[Path | None], beside: list[Path]) -> 
             )
 
 
-def _reported(found: list[Loss]) -> tuple[Loss, ...]:
-    for lost in (lost for lost in found if lost.cosine < _LEAST_COSINE):
+def _reported(found: list[Loss], config: QuantConfig) -> tuple[Loss, ...]:
+    poor = sorted(
+        (lost for lost in found if lost.cosine < (config.min_cosine or _LEAST_COSINE)),
+        key=lambda each: each.cosine,
+    )
+    for lost in poor[:_MOST_WARNINGS]:
         log.warning(
-            "output '%s' keeps a cosine of only %.3f with the float model. Calibrate on real data, "
-            "or use --preset A16W8; 'npulab layers' shows where it is lost",
+            "output '%s' keeps a cosine of only %.3f with the float model. Calibrate on real data, and "
+            "add --min-cosine 0.99, or --smooth 0.5 for a transformer, or use --preset A16W8; "
+            "'npulab layers' shows where it is lost",
             lost.name,
             lost.cosine,
         )
@@ -276,6 +272,9 @@ def save_model(model: Any, record: PathLike, prefix: PathLike) -> tuple[Path, Pa
     scales, (graph, original) = read_record(record), _float_graph(ModelSpec(model))
     if scales.weights_digest != digest_of(graph):
         graph = simplify(graph)
+    tuned = Path(str(record).removesuffix(".record.txt") + ".float.onnx")
+    if scales.source_digest == digest_of(graph) != scales.weights_digest and tuned.is_file():
+        graph, original = _float_graph(ModelSpec(tuned))
     check_record(graph, scales, str(record))
     if scales.weights_digest not in ("", digest_of(graph)):
         raise NpulabError(
@@ -291,5 +290,5 @@ def save_model(model: Any, record: PathLike, prefix: PathLike) -> tuple[Path, Pa
     with replacing() as drafts:
         for (tag, result), target in zip(results.items(), targets, strict=True):
             require_running(result, sample)
-            draft_model(drafts, result, target, tag)
+            draft_model(drafts, with_integer_ports(result, scales.integer_ports), target, tag)
     return targets

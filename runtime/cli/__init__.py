@@ -10,7 +10,7 @@ import typer
 
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.guard import guarding
-from . import debugging, hardware, models, options, running, sweeping
+from . import debugging, decoders, hardware, models, options, running, sweeping
 from .streams import CheckedOutput
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (running, hardware, sweeping, debugging, models):
+for _module in (running, hardware, sweeping, debugging, decoders, models):
     for _name, _command in _module.COMMANDS.items():
         app.command(_name)(_command)
 

@@ -1,4 +1,4 @@
-"""debug and tokens."""
+"""debug."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -39,29 +39,4 @@ def debug(
     debugger.serve(lines, str(script or ""))
 
 
-def tokens(
-    model: shared.Model,
-    prompt: Annotated[int, Option(metavar="N", min=1, help="The prompt's length.")] = 128,
-    context: Annotated[
-        list[int], Option(metavar="N", min=1, help="A context length. Repeat it for several.")
-    ] = [128, 512, 1024],  # noqa: B006
-    hw: shared.Hardware = None,
-    settings: shared.Settings = None,
-    json: shared.Json = False,
-) -> None:
-    """A decoder's time to first token, and its tokens per second against context length."""
-    from ..generation import decoding_speed
-
-    found = decoding_speed(model, shared.hardware(hw, settings), prompt, context)
-    if json:
-        shared.print_json(found)
-        return
-    print(f"time to first token, after {prompt} tokens: {found['time_to_first_token_ms']:.4g} ms\n")
-    shared.print_table(
-        "Decoding",
-        ("context", "tokens/s", "cycles", "bytes read"),
-        (list(row.values()) for row in found["decoding"]),
-    )
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"debug": debug, "tokens": tokens}
+COMMANDS: dict[str, Callable[..., None]] = {"debug": debug}

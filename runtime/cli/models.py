@@ -24,11 +24,15 @@ def quantize(
     preset: Annotated[
         str,
         Option(
-            metavar="NAME", help="A8W8, A16W8, A8W4, A16W4 or XINT8; add _ADAROUND or _ADAQUANT."
+            metavar="NAME",
+            help="A8W8, A16W8, A8W4, A16W4 or XINT8; add _GPTQ, _ADAROUND or _ADAQUANT.",
         ),
     ] = "A8W8",
     calib: Annotated[
-        Path | None, Option(metavar="DIR", help="Photos, .npy or .npz. Default: random data.")
+        Path | None,
+        Option(
+            metavar="DIR", help="Photos, .npy or .npz, or text for a decoder. Default: random data."
+        ),
     ] = None,
     max_samples: shared.MaxSamples = None,
     passes: Annotated[
@@ -52,6 +56,30 @@ def quantize(
     ] = None,
     equalize: Annotated[Switch, Option("--equalize", help="Cross-layer equalization.")] = None,
     bias_correction: Annotated[Switch, Option("--bias-correction")] = None,
+    min_cosine: Annotated[
+        float | None,
+        Option(metavar="X", help="Widen the fewest layers that bring each output to this cosine."),
+    ] = None,
+    smooth: Annotated[
+        float | None,
+        Option(metavar="0..1", help="SmoothQuant, for activations with outliers. Try 0.5."),
+    ] = None,
+    headroom: Annotated[
+        float | None,
+        Option(
+            metavar="X", help="Give 16-bit activations X times the range that they were seen in."
+        ),
+    ] = None,
+    tuning: Annotated[
+        Text,
+        Option(
+            metavar="none|gptq|adaround|adaquant",
+            help="How weights are rounded. Default: gptq for 4 bits.",
+        ),
+    ] = None,
+    cache: Annotated[
+        Text, Option(metavar="float|int8", help="A decoder's keys and values.")
+    ] = None,
     exclude_ops: Annotated[
         list[str] | None, Option(metavar="OP,OP", help="Operator types to leave in float.")
     ] = None,
@@ -78,7 +106,8 @@ def quantize(
         "symmetric": symmetric, "per_channel": per_channel, "weights": weights,
         "block_size": block_size, "dynamic": dynamic, "equalize": equalize,
         "bias_correction": bias_correction, "exclude_ops": shared.names(exclude_ops),
-        "exclude_nodes": shared.names(exclude_nodes),
+        "exclude_nodes": shared.names(exclude_nodes), "min_cosine": min_cosine, "smooth": smooth,
+        "headroom": headroom, "tuning": tuning, "cache": cache,
     }  # fmt: skip
     config = QuantConfig(
         preset, **{key: value for key, value in given.items() if value is not None}
@@ -108,6 +137,8 @@ def quantize(
     print(
         f"{sizes} ({result.float_bytes / result.quantized_bytes:.2f}x), calibrated on {result.samples} samples"
     )
+    if result.widened:
+        print(f"widened {len(result.widened)}: {plain_text(', '.join(result.widened))}")
     for lost in result.outputs:
         print(
             f"{plain_text(lost.name)}: cosine {lost.cosine:.5f}, SNR {lost.snr_db:.1f} dB against the float model"

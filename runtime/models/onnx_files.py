@@ -69,8 +69,7 @@ class OnnxFile:
             raise NpulabError(f"{path}: is a Git LFS pointer, not the model. Run 'git lfs pull'.")
         return OnnxFile(Path(path).absolute(), data)
 
-    def model(self, name: str) -> tuple[ModelProto, bool]:
-        """The model with all its tensors, and whether some were external."""
+    def _parsed(self, name: str) -> ModelProto:
         model = ModelProto()
         try:
             model.ParseFromString(self.data)
@@ -80,7 +79,17 @@ class OnnxFile:
             raise NpulabError(
                 f"{name}: is not an ONNX model, or is truncated. Export or download it again."
             )
-        external = external_tensors(model)
+        return model
+
+    def external_files(self, name: str) -> set[str]:
+        entries = (
+            entry for each in external_tensors(self._parsed(name)) for entry in each.external_data
+        )
+        return {entry.value for entry in entries if entry.key == "location"}
+
+    def model(self, name: str) -> tuple[ModelProto, bool]:
+        """The model with all its tensors, and whether some were external."""
+        external = external_tensors(model := self._parsed(name))
         try:
             for tensor in external:
                 _load_external(tensor, self.path)

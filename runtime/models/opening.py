@@ -15,7 +15,9 @@ from ...hwconfigs.files import PathLike
 from ...isa.program import MAX_REPLICAS
 from ...isa.types import Array
 from .. import arguments
-from .source import DEFAULT_DIMS_KEY, HUB, ZOO, Source, read_onnx
+from .files import read_file
+from .repository import is_repository
+from .source import DEFAULT_DIMS_KEY, ZOO, Source
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -64,15 +66,11 @@ def open_source(model: "PathLike | ModelProto") -> Source:
         return Source(build(name[len(ZOO) :]))
     if is_program_folder(name):
         raise NpulabError(f"{name}: is a compiled program, and this needs the model itself.")
-    if name.lower().startswith(HUB) or Path(name).is_dir():
+    if is_repository(name):
         from .repositories import read_repository
 
         return read_repository(name)
-    if name.lower().endswith((".tflite", ".lite")):
-        from .tflite import read_tflite
-
-        return Source(read_tflite(name))
-    return read_onnx(name)
+    return read_file(name)
 
 
 def read_source(model: "PathLike | ModelProto") -> "Graph":

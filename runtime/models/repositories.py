@@ -1,83 +1,26 @@
-"""Models in a folder or a Hugging Face repository: an ONNX file, or safetensors for the zoo's architectures."""
+"""The model in a folder or a Hugging Face repository: its own file, an architecture built here, or an export."""
 
 import json
-from collections.abc import Callable
+import posixpath
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...compiler.graph.ir import Graph
-from ...hwconfigs.errors import NpulabError
-from ...hwconfigs.files import read_json
-from ...hwconfigs.guard import note_input
+from ...hwconfigs.errors import NpulabError, suggest
 from ...isa.types import Array
 from ..data import photo_configs
 from ..data.images import METADATA_KEY, Preprocessing
-from .source import HUB, Source, read_onnx
-from .zoo import classifiers, decoders
+from . import llama_configs
+from .exports import CHECKPOINTS, exported
+from .files import TFLITE, read_file
+from .onnx_files import OnnxFile
+from .repository import PARTS, Checkpoint, Repository, open_repository
+from .source import Source
+from .zoo import classifiers, decoders, llamas
 
-_EXTRA = "In npulab's folder, run: pip install '.[hub]'"
-_CHECKPOINT = "model.safetensors"
-
-
-class Repository(NamedTuple):
-    name: str
-    files: list[str]
-    fetch: Callable[[str], Path]
-    chosen: str = ""
-
-    def config(self, file: str) -> dict[str, Any]:
-        return read_json(self.fetch(file)) if file in self.files else {}
-
-    def checkpoint(self) -> dict[str, Array]:
-        try:
-            from safetensors import SafetensorError
-            from safetensors.numpy import load_file
-        except ImportError:
-            raise NpulabError(f"{self.name}: needs safetensors. {_EXTRA}") from None
-        try:
-            note_input(path := self.fetch(_CHECKPOINT))
-            return load_file(path)
-        except (SafetensorError, OSError, TypeError) as error:
-            raise NpulabError(
-                f"{self.name}: {_CHECKPOINT} cannot be read: {error}. Download it again."
-            ) from None
-
-
-def open_repository(name: str) -> Repository:
-    if not name.lower().startswith(HUB):
-        files = sorted(
-            path.relative_to(name).as_posix()
-            for pattern in ("*", "onnx/*")
-            for path in Path(name).glob(pattern)
-        )
-        return Repository(name, files, lambda file: Path(name, file))
-    try:
-        import huggingface_hub as hub
-    except ImportError:
-        raise NpulabError(f"{name}: needs huggingface_hub. {_EXTRA}") from None
-    parts = name[len(HUB) :].split("/")
-    repository = "/".join(parts[:2])
-
-    def ask(function: Callable[..., Any], *arguments: str, **options: Any) -> Any:
-        try:
-            return function(repository, *arguments, **options)
-        except Exception as error:  # the client raises its own, its HTTP library's and OS errors
-            reason = str(error).strip().splitlines()[0][:200]
-            raise NpulabError(
-                f"{name}: cannot be fetched: {reason} Check hf:OWNER/NAME and the network."
-            ) from None
-
-    try:
-        files = ask(hub.list_repo_files)
-    except NpulabError as offline:
-        try:
-            files = open_repository(ask(hub.snapshot_download, local_files_only=True)).files
-        except NpulabError:
-            raise offline from None
-    return Repository(
-        name, files, lambda file: Path(ask(hub.hf_hub_download, file)), "/".join(parts[2:])
-    )
+_LLAMA_SETTINGS = {"bits": 8, "shapes_only": 0, "all_logits": 0, "positions": 32768}
+_TIMED_POSITIONS = 4096  # the size of the rotary tables changes no cycle
 
 
 def _preprocessing(repository: Repository, config: dict[str, Any]) -> dict[str, Any]:
@@ -92,14 +35,18 @@ def _preprocessing(repository: Repository, config: dict[str, Any]) -> dict[str, 
         ) from None
 
 
-def _onnx(repository: Repository, file: str) -> Source:
-    for name in repository.files:
-        if name.startswith(file):  # its external data
-            repository.fetch(name)
-    return read_onnx(repository.fetch(file))
+def _own_file(repository: Repository, file: str) -> Source:
+    path = repository.fetch(file)
+    if not file.lower().endswith(TFLITE):
+        for location in OnnxFile.read(path).external_files(str(path)):
+            if (
+                name := posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
+            ) in repository.files:
+                repository.fetch(name)
+    return read_file(path)
 
 
-def _gpt2(config: dict[str, Any], checkpoint: dict[str, Array]) -> Graph:
+def _gpt2(config: dict[str, Any], checkpoint: Mapping[str, Array]) -> Graph:
     def given(**names: tuple[str, ...]) -> dict[str, Any]:
         return {
             ours: config[key]
@@ -130,54 +77,112 @@ def _gpt2(config: dict[str, Any], checkpoint: dict[str, Array]) -> Graph:
     )
 
 
-def _from_checkpoint(repository: Repository, config: dict[str, Any]) -> Graph:
-    architecture, classes = (
-        str(config.get("architecture") or config.get("model_type")),
-        config.get("num_classes", 1000),
+def _llama(repository: Repository, config: dict[str, Any]) -> Graph:
+    given = dict(repository.settings)
+    ignored = given.pop("ignore", "").split("+")
+    for key, value in given.items():
+        if key not in _LLAMA_SETTINGS:
+            raise NpulabError(
+                f"there is no setting '{key}'. {suggest(key, [*_LLAMA_SETTINGS, 'ignore'])}"
+            )
+        if not (value.isdecimal() and len(value) < 8 and (int(value) or not _LLAMA_SETTINGS[key])):
+            raise NpulabError(f"{key}={value}: give a whole number.")
+    settings = _LLAMA_SETTINGS | {key: int(value) for key, value in given.items()}
+    is_timed = settings["shapes_only"] or not any(map(repository.weight_files, CHECKPOINTS))
+    style = llama_configs.style_of(
+        config, _TIMED_POSITIONS if is_timed else settings["positions"], ignored
     )
+    style = replace(style, all_logits=bool(settings["all_logits"]))
+    if is_timed:
+        return llamas.built_quantized(style, settings["bits"], shapes_only=True)
+    if "bits" in given:
+        raise NpulabError(
+            "bits is for timing, with shapes_only=1. For real weights, use 'npulab quantize --weights'."
+        )
+    if not repository.weight_files():
+        raise NpulabError(
+            "its weights are not in safetensors. Convert them, or time it with ':shapes_only=1'."
+        )
+    return llamas.from_checkpoint(style, Checkpoint(repository))
+
+
+def _built_here(repository: Repository, config: dict[str, Any]) -> Graph | None:
+    """The architectures that need no PyTorch."""
+    architecture = str(config.get("architecture") or config.get("model_type"))
+    if architecture in llama_configs.FAMILY and str(
+        config.get("architectures") or "ForCausalLM"
+    ).count("ForCausalLM"):
+        return _llama(repository, config)
+    if repository.settings:
+        raise NpulabError(
+            "only the Llama family takes settings after a colon. Use --dim or --shape."
+        )
+    classes, plain = config.get("num_classes", 1000), architecture.removesuffix("_bn")
+    if not repository.weight_files() or config.get("model_args"):
+        return None
     if architecture in classifiers.RESNETS:
         return classifiers.resnet(
-            *classifiers.RESNETS[architecture], classes, repository.checkpoint()
+            *classifiers.RESNETS[architecture], classes, Checkpoint(repository)
         )
-    if (plain := architecture.removesuffix("_bn")) in classifiers.VGGS:
+    if plain in classifiers.VGGS:
         return classifiers.vgg(
-            classifiers.VGGS[plain], plain != architecture, classes, repository.checkpoint()
+            classifiers.VGGS[plain], plain != architecture, classes, Checkpoint(repository)
         )
-    if architecture == "gpt2":
-        return _gpt2(config, repository.checkpoint())
-    known = ", ".join([*classifiers.RESNETS, *classifiers.VGGS, "gpt2"])
+    return _gpt2(config, Checkpoint(repository)) if architecture == "gpt2" else None
+
+
+def _from_config(repository: Repository, config: dict[str, Any]) -> Source | None:
+    try:
+        if graph := None if repository.chosen else _built_here(repository, config):
+            return Source(graph)
+    except NpulabError as error:
+        raise NpulabError(
+            str(error) if repository.name in str(error) else f"{repository.name}: {error}"
+        ) from None
+    is_named = "model_type" in config or "architecture" in config
+    if is_named and any(map(repository.weight_files, CHECKPOINTS)):
+        return read_file(exported(repository, is_timm="model_type" not in config))
+    return None
+
+
+def _model_in(repository: Repository, config: dict[str, Any]) -> Source:
+    """Its own file comes first. But for that of a Llama with a checkpoint, which was exported for one runtime."""
+    name, chosen = repository.name, repository.chosen
+    models = [file for file in repository.files if file.lower().endswith((".onnx", *TFLITE))]
+    if chosen in models:
+        return _own_file(repository, chosen)
+    usual = [f"{folder}{chosen + '_' * bool(chosen)}model.onnx" for folder in ("", "onnx/")]
+    choices = [file for file in usual if file in models][:1]
+    choices = choices or (
+        [] if chosen else [file for file in models if not file.lower().endswith(TFLITE)]
+    )
+    is_llama = config.get("model_type") in llama_configs.FAMILY
+    is_built = is_llama and (repository.settings or repository.weight_files())
+    if len(choices) == 1 and not is_built:
+        return _own_file(repository, choices[0])
+    has_weights = any(map(repository.weight_files, CHECKPOINTS))
+    if (
+        chosen in ("", *PARTS)
+        and (has_weights or is_built or not models)
+        and (source := _from_config(repository, config))
+    ):
+        return source
+    if len(models) == 1 and not chosen:
+        return _own_file(repository, models[0])
+    if models or chosen not in ("", *PARTS):
+        raise NpulabError(
+            f"{name}: name one of its ONNX or TFLite files after a slash: {', '.join(models) or 'it has none'}."
+        )
     raise NpulabError(
-        f"its architecture '{architecture}' is not one of {known}. Export it to ONNX."
+        f"{name}: holds no .onnx or .tflite file, no compiled program, and no checkpoint with a config.json "
+        "of transformers or timm. Only a Llama, Mistral or Qwen2 can be timed from its config.json alone."
     )
 
 
 def read_repository(name: str) -> Source:
     repository = open_repository(name)
-    config, models = (
-        repository.config("config.json"),
-        [file for file in repository.files if file.lower().endswith(".onnx")],
-    )
-    usual = [file for file in models if file in ("model.onnx", "onnx/model.onnx")]
-    choices = (
-        [file for file in models if file == repository.chosen]
-        if repository.chosen
-        else usual[:1] or models
-    )
-    if len(choices) == 1:
-        graph, original = _onnx(repository, choices[0])
-    elif models or repository.chosen:
-        raise NpulabError(
-            f"{name}: name one of its ONNX files after a slash: {', '.join(models) or 'it has none'}."
-        )
-    elif _CHECKPOINT in repository.files and config:
-        try:
-            graph, original = _from_checkpoint(repository, config), None
-        except NpulabError as error:
-            raise NpulabError(str(error) if name in str(error) else f"{name}: {error}") from None
-    else:
-        raise NpulabError(
-            f"{name}: holds no .onnx file, compiled program, or {_CHECKPOINT} with config.json."
-        )
+    config = repository.config("config.json")
+    graph, original = _model_in(repository, config)
     steps = _preprocessing(repository, config)
     metadata = {METADATA_KEY: json.dumps(Preprocessing.of(steps).model_dump())} if steps else {}
     return Source(replace(graph, name=name, metadata={**metadata, **graph.metadata}), original)

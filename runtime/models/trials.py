@@ -1,7 +1,9 @@
 """Tries a model before it is written: it must load, run, and mean what its source does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ...compiler.graph.evaluate import Session, synthetic_inputs
 from ...compiler.graph.ir import Graph
@@ -67,10 +69,13 @@ def require_running(graph: Graph, sample: Sample | None) -> None:
         ) from None
 
 
-def losses(original: Network, quantized: Graph, sample: Sample) -> list[Loss]:
+def losses(original: Network, quantized: Graph, samples: Sequence[Sample]) -> list[Loss]:
+    """Over all the samples together."""
     names = quantized.output_names
     exact, rounded = (
-        runner(side, sample, names)(sample) for side in (original, network_of(quantized))
+        {name: np.concatenate([each[name].ravel() for each in results]) for name in names}
+        for side in (original, network_of(quantized))
+        for results in [list(map(runner(side, samples[0], names), samples))]
     )
     return [
         loss(name, exact[name], rounded[name])

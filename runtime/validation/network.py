@@ -145,7 +145,9 @@ class Network:
             if name in inputs:
                 element = helper.np_dtype_to_tensor_dtype(np.asarray(inputs[name]).dtype)
                 # No sizes: what ONNX infers from them can differ from what a Resize or a pool gives.
-                sizes = [None] * inputs[name].ndim
+                # But a shape needs its length, or what ONNX carries on of its values comes out empty.
+                is_shape = name in self.producers and self.producers[name].op_type == "Shape"
+                sizes = list(inputs[name].shape) if is_shape else [None] * inputs[name].ndim
                 graph.input.append(helper.make_tensor_value_info(name, element, sizes))
             elif name in self.constants:
                 graph.initializer.add().CopyFrom(self.constants[name])

@@ -1,16 +1,32 @@
 """Runs part of a network on ONNX Runtime, each node exactly as it is written."""
 
 from collections.abc import Collection, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, helper, numpy_helper
 
 from ...hwconfigs.errors import NpulabError
 from ...isa.types import Array
 from .network import Network, attributes, reads
 
 Tensors = Mapping[str, Array]
+_MOST_INLINE_BYTES, _LEAST_FED_BYTES = 1 << 30, 1 << 14
+
+
+def _taken_out(model: ModelProto) -> dict[str, Array]:
+    """Where a model is too large for one message, its float weights become inputs."""
+    graph, weights = model.graph, {}
+    sizes = [4 * prod(each.dims) * (each.data_type == each.FLOAT) for each in graph.initializer]
+    for place in reversed(range(len(sizes))) if sum(sizes) > _MOST_INLINE_BYTES else ():
+        if sizes[place] > _LEAST_FED_BYTES:
+            tensor = graph.initializer.pop(place)
+            weights[tensor.name] = numpy_helper.to_array(tensor)
+            graph.input.append(
+                helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            )
+    return weights
 
 
 class PlainSession:
@@ -24,7 +40,7 @@ class PlainSession:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = False  # many short sessions would each keep their own
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self.name = name
+        self.name, self.weights = name, {} if isinstance(model, str) else _taken_out(model)
         self._session = self._guarded(
             lambda: onnxruntime.InferenceSession(
                 model if isinstance(model, str) else model.SerializeToString(),
@@ -32,7 +48,9 @@ class PlainSession:
                 ["CPUExecutionProvider"],
             )
         )
-        self.inputs: list[str] = [item.name for item in self._session.get_inputs()]
+        self.inputs: list[str] = [
+            item.name for item in self._session.get_inputs() if item.name not in self.weights
+        ]
         self.outputs: list[str] = [item.name for item in self._session.get_outputs()]
 
     def _guarded(self, call: Any) -> Any:
@@ -49,7 +67,7 @@ class PlainSession:
         return [item.name for item in outputs if not any(word in item.type for word in foreign)]
 
     def __call__(self, values: Tensors, outputs: list[str] | None = None) -> dict[str, Array]:
-        feed = {name: np.asarray(values[name]) for name in self.inputs}
+        feed = {name: np.asarray(values[name]) for name in self.inputs} | self.weights
         wanted = outputs or self.outputs
         return dict(
             zip(wanted, self._guarded(lambda: self._session.run(wanted, feed)), strict=True)

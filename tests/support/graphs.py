@@ -26,7 +26,7 @@ class Net(Builder):
 
     def input(self, name, *shape, dtype=np.float32):
         self.inputs.append(Port(name, np.dtype(dtype), shape))
-        self.channels[name] = shape[1] if len(shape) > 1 else 0
+        self.channels[name] = shape[1] if len(shape) > 1 and isinstance(shape[1], int) else 0
         return name
 
     def weights(self, *shape, deviation=0.3):

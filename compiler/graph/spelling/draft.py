@@ -31,10 +31,13 @@ class Draft:
         self._computing = dict[str, Node]()  # the nodes that would
         self._typed = 0  # the nodes whose outputs' types have been worked out
 
+    def is_constant(self, node: Node) -> bool:
+        known = all(name in self.constants or name in self._computing for name in node.reads)
+        return (known and not node.op.startswith(_RANDOM)) or node.op in SHAPE_OPS
+
     def add(self, node: Node) -> None:
         self.nodes.append(node)
-        is_constant = all(name in self.constants or name in self._computing for name in node.reads)
-        if (is_constant and not node.op.startswith(_RANDOM)) or node.op in SHAPE_OPS:
+        if self.is_constant(node):
             self._computing |= dict.fromkeys(filter(None, node.outputs), node)
 
     def value(self, name: str) -> Array | None:

@@ -57,9 +57,9 @@ class _Walk:
         self.unknown = dict[str, str]()  # they count only if no earlier node is to blame
         self.node_names = {node.name for node in graph.nodes}
 
-    def rule(self, node: Node) -> Rule | None:
+    def rule(self, node: Node, is_constant: bool) -> Rule | None:
         rule = SPELLINGS.get((node.domain, node.op))
-        if rule is None and not self.has_lowering(node):
+        if rule is None and not is_constant and not self.has_lowering(node):
             rule = SPELLINGS[BY_DEFINITION]
         return rule if rule and rule.applies(node) else None
 
@@ -67,7 +67,7 @@ class _Walk:
         draft = self.draft
         if node.op == "Identity" and node.inputs[0] in draft.sequences:
             draft.sequences[node.outputs[0]] = draft.sequences[node.inputs[0]]
-        elif rule := self.rule(node):
+        elif rule := self.rule(node, draft.is_constant(node)):
             self.spell(node, rule)
         else:
             draft.add(node)
@@ -109,7 +109,8 @@ class _Walk:
 def spelled_out(graph: Graph, has_lowering: Callable[[Node], bool]) -> Spelled:
     """The very same graph, if it has nothing to spell out. Its inputs' shapes must be fixed."""
     walk = _Walk(graph, has_lowering)
-    return walk.run() if any(map(walk.rule, graph.nodes)) else Spelled(graph, {}, {})
+    rules = (walk.rule(node, graph.varying.isdisjoint(node.outputs)) for node in graph.nodes)
+    return walk.run() if any(rules) else Spelled(graph, {}, {})
 
 
 class Speller:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ....compiler.graph.ir import Graph
 from ....hwconfigs.errors import NpulabError, suggest
 from ....hwconfigs.units import parse_count
-from . import classifiers, decoders, dense, encoders
+from . import classifiers, decoders, dense, encoders, llamas
 
 MODELS: dict[str, Callable[..., Graph]] = {
     "resnet18": classifiers.resnet18,
@@ -21,8 +21,8 @@ MODELS: dict[str, Callable[..., Graph]] = {
     "vit": encoders.vit,
     "bert": encoders.bert,
     "gpt2": decoders.gpt2,
-    "llama": decoders.llama,
-    "llama_7b": decoders.llama_7b,
+    "llama": llamas.llama,
+    "llama_7b": llamas.llama_7b,
 }
 _LARGEST_SETTING = 1 << 20
 

@@ -46,10 +46,10 @@ class Builder:
             values = (self.random.random(shape, FLOAT) - 0.5) * FLOAT.type(
                 deviation * 12**0.5
             ) + FLOAT.type(mean)
-        elif name not in self.checkpoint or self.checkpoint[name].shape != shape:
+        elif name not in self.checkpoint or (stored := self.checkpoint[name]).shape != shape:
             raise NpulabError(f"the checkpoint has no tensor '{name}' of shape {list(shape)}.")
         else:
-            values = self.checkpoint[name].astype(FLOAT)
+            values = stored.astype(FLOAT)
         self.constants[name] = values
         return name
 

@@ -23,10 +23,14 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def require_even_heads(width: int, heads: int) -> None:
+    if width % (2 * heads):
+        raise NpulabError(f"a width of {width} does not split into {heads} heads of even size.")
+
+
 class Transformer(Builder):
     def __init__(self, width: int, heads: int, checkpoint: Checkpoint = None, **dims: int) -> None:
-        if width % (2 * heads):
-            raise NpulabError(f"a width of {width} does not split into {heads} heads of even size.")
+        require_even_heads(width, heads)
         super().__init__(checkpoint, opset=21)
         self.width, self.heads, self.head_width = width, heads, width // heads
         self.epsilon, self.score_scale = 1e-5, self.head_width**-0.5
