@@ -22,6 +22,7 @@ VARIANTS = {
     "A8W8, entropy": QuantConfig(calibration="entropy"),
     "A16W8": QuantConfig("A16W8"),
     "A8W4": QuantConfig("A8W4"),
+    "A8W4, rounded to the nearest": QuantConfig("A8W4", tuning="none"),
     "XINT8": QuantConfig("XINT8"),
     "XINT8, equalized and bias-corrected": QuantConfig(
         "XINT8", equalize=True, bias_correction=True

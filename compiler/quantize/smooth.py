@@ -32,7 +32,7 @@ def _largest(
     graph: Graph, names: list[str], samples: Iterable[Mapping[str, Array]]
 ) -> dict[str, Array]:
     made, found = [name for name in names if name in graph.producers], dict[str, Array]()
-    session = Session(graph, made or graph.output_names)
+    session = Session(graph, made or graph.output_names, feeds_weights=True)
     for values in ({**sample, **session(sample)} for sample in samples):
         for name in names:
             sizes = np.nan_to_num(abs(values[name]), posinf=0).reshape(-1, values[name].shape[-1])

@@ -64,7 +64,7 @@ def _steps(decoder: Decoder, session: Session, text: Sequence[int]) -> Iterator[
 
 def decoder_samples(graph: Graph, model: Any, files: Sequence[Path]) -> Iterator[dict[str, Array]]:
     """Steps through the texts in `files`, or without any, through some that the model writes."""
-    decoder, session = Decoder.of(graph), Session(graph)
+    decoder, session = Decoder.of(graph), Session(graph, feeds_weights=True)
     if files:
         tokenizer = tokenizer_of(model)
         texts: Iterator[list[int]] = (tokenizer.encode(read_text(file)).ids for file in files)

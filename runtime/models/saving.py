@@ -21,7 +21,7 @@ def with_typed_outputs(graph: Graph) -> Graph:
     """A saved model must state its outputs' types and ranks."""
     if all(port.dtype is not None and port.shape is not None for port in graph.outputs):
         return graph
-    return replace(graph, outputs=Session(graph).output_ports())
+    return replace(graph, outputs=Session(graph, feeds_weights=True).output_ports())
 
 
 def _names_for(stem: str, tag: str, model: Path) -> Iterator[Path]:

@@ -146,7 +146,8 @@ class Network:
                 element = helper.np_dtype_to_tensor_dtype(np.asarray(inputs[name]).dtype)
                 # No sizes: what ONNX infers from them can differ from what a Resize or a pool gives.
                 # But a shape needs its length, or what ONNX carries on of its values comes out empty.
-                is_shape = name in self.producers and self.producers[name].op_type == "Shape"
+                is_inner = all(port.name != name for port in self.file.graph.input)
+                is_shape = is_inner and (element, inputs[name].ndim) == (TensorProto.INT64, 1)
                 sizes = list(inputs[name].shape) if is_shape else [None] * inputs[name].ndim
                 graph.input.append(helper.make_tensor_value_info(name, element, sizes))
             elif name in self.constants:

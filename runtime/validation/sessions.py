@@ -12,11 +12,11 @@ from ...isa.types import Array
 from .network import Network, attributes, reads
 
 Tensors = Mapping[str, Array]
-_MOST_INLINE_BYTES, _LEAST_FED_BYTES = 1 << 30, 1 << 14
+_MOST_INLINE_BYTES, _LEAST_FED_BYTES = 1 << 26, 1 << 14
 
 
 def _taken_out(model: ModelProto) -> dict[str, Array]:
-    """Where a model is too large for one message, its float weights become inputs."""
+    """A large model's float weights become inputs: one message holds 2 GB at most, and is slow to write."""
     graph, weights = model.graph, {}
     sizes = [4 * prod(each.dims) * (each.data_type == each.FLOAT) for each in graph.initializer]
     for place in reversed(range(len(sizes))) if sum(sizes) > _MOST_INLINE_BYTES else ():
