@@ -99,7 +99,7 @@ def prepare(
         for k, v in {**unknown, **plain.problems}.items()
         if k in left and k not in plain.blocked
     }
-    problems = problems or {name: why for name, why in plain.blocked.items() if name in left}
+    problems = problems or dict([each for each in plain.blocked.items() if each[0] in left][:1])
     try:
         if not problems:
             return _prepared(plain, ranges, samples, quantize, fusion, integer_io)

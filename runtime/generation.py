@@ -16,6 +16,7 @@ from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
 from ..isa.types import Array
 from . import arguments
+from .accuracy.decoding import ranges_in_use
 from .accuracy.quantization import quantize
 from .data.tensors import dtype_named
 from .job import Job
@@ -67,10 +68,10 @@ def _with_room_in_the_cache(ranges: Ranges, decoder: Decoder) -> Ranges:
     return {**ranges, **wider}
 
 
-def _needs_quantizing(model: Any, graph: Graph) -> bool:
-    """The zoo's weights are random, so any scales will do for those."""
+def _has_real_weights(model: Any, graph: Graph) -> bool:
+    """The zoo's are random, so any scales will do for those."""
     return not (
-        is_quantized(graph) or SHAPES_ONLY in graph.metadata or str(model).lower().startswith(ZOO)
+        SHAPES_ONLY in graph.metadata or (isinstance(model, str) and model.lower().startswith(ZOO))
     )
 
 
@@ -88,7 +89,7 @@ class Generator:
             1, max(1, arguments.size(context, "context")), max(1, arguments.size(batch, "batch"))
         )
         with tempfile.TemporaryDirectory(prefix="npulab-") as folder:
-            if _needs_quantizing(model, decoder.graph):
+            if _has_real_weights(model, decoder.graph) and not is_quantized(decoder.graph):
                 log.info(
                     "%s: is float, so it is quantized first; 'npulab quantize' keeps the result",
                     decoder.graph.name,
@@ -97,10 +98,17 @@ class Generator:
                 model = quantize(model, Path(folder, "model.onnx"), FOR_TEXT, **needed).model
                 decoder = Decoder.of(read_source(model))
                 choices = {"shapes": choices["shapes"]}
+            ranges = ModelSpec(model).given_ranges()
+            if not ranges and _has_real_weights(model, decoder.graph):
+                ranges = ranges_in_use(
+                    ModelSpec.of(model, choices["shapes"], {}, (), fix=choices.get("fix")).fixed(
+                        decoder.graph
+                    )
+                )
             self.job = Job(
                 model,
                 hw,
-                ranges=_with_room_in_the_cache(ModelSpec(model).given_ranges(), decoder),
+                ranges=_with_room_in_the_cache(ranges, decoder),
                 **choices,
             )
             manifest = self.job.compile().manifest

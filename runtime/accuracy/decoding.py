@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...compiler.graph.evaluate import Session, index_limits
-from ...compiler.graph.ir import Graph
+from ...compiler.graph.ir import Graph, is_float
+from ...compiler.lower.ranges import Ranges, finite_range
+from ...compiler.pipeline import plain_form
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import read_text
 from ...isa.types import Array
@@ -47,7 +50,7 @@ def _own_texts(decoder: Decoder, session: Session) -> Iterator[list[int]]:
         text = random.integers(
             min(words, _FIRST_TOKENS if number else 2), size=cache.tokens
         ).tolist()
-        while len(text) + cache.tokens <= cache.context:
+        while len(text) + cache.tokens <= min(cache.context, _CONTEXT + cache.tokens):
             logits = cache.take(session(cache.inputs_for(text[-cache.tokens :])))[0]
             text += (logits + random.gumbel(size=(cache.tokens, len(logits)))).argmax(1).tolist()
         yield text
@@ -77,3 +80,17 @@ def decoder_samples(graph: Graph, model: Any, files: Sequence[Path]) -> Iterator
                 f"{graph.name}: has no token {max(text)}. The tokenizer belongs to another model."
             )
         yield from _steps(decoder, session, text)
+
+
+def ranges_in_use(graph: Graph) -> Ranges:
+    """Of a decoder with fixed shapes. Synthetic inputs miss the huge values that a text's first token has."""
+    plain = plain_form(graph).graph
+    floats = Session(
+        plain, plain.varying.intersection(plain.producers), feeds_weights=True
+    ).float_outputs()
+    session, found = Session(plain, floats), dict[str, tuple[float, float]]()
+    for sample in islice(decoder_samples(graph, None, ()), 2 * _CONTEXT):
+        for name, array in {**sample, **session(sample)}.items():
+            ends = *finite_range(array), *found.get(name, ())
+            found |= {name: (min(ends), max(ends))} if is_float(array.dtype) else {}
+    return found

@@ -61,6 +61,24 @@ class Decoder(NamedTuple):
         shape = next(port.shape for port in self.graph.inputs if port.name == name)
         return shape[axis] if shape and isinstance(shape[axis], int) else wanted
 
+    def _head_width(self, cache: Port) -> int:
+        """ONNX Runtime's builder leaves it open, and then the product that makes the queries tells."""
+        if cache.shape and isinstance(width := cache.shape[-1], int):
+            return width
+        graph = self.graph
+        for attention in (n for n in graph.consumers[cache.name] if n.op == "GroupQueryAttention"):
+            heads = attention.attributes["num_heads"]
+            heads += 0 if attention.input(1) else 2 * attention.attributes["kv_num_heads"]
+            products = [
+                n for n in graph.upstream(attention.inputs[:1]) if n.op.startswith("MatMul")
+            ]
+            for node in products[-1:]:
+                weights = graph.constants.get(node.input(1), np.zeros(0))
+                return int(node.attributes.get("N", weights.shape[-1]) // heads)
+        raise NpulabError(
+            f"{graph.name}: input '{cache.name}' leaves its heads' width open. Export it with that fixed."
+        )
+
     def choices(self, tokens: int, past: int, batch: int = 1) -> dict[str, Any]:
         """`shapes` and `fix`, for steps of so many tokens."""
         lengths = {"past_mask": past, "attention_mask": past + tokens}
@@ -69,7 +87,7 @@ class Decoder(NamedTuple):
             shape = [batch, lengths.get(port.name, tokens)]
             if port.name in self.pairs:
                 shape = [n if isinstance(n, int) else batch for n in port.shape or ()]
-                shape[-2:-1] = [past]
+                shape[-2:] = past, self._head_width(port)
             shapes[port.name] = shape
         has_branch = any(port.name == _BRANCH for port in self.graph.inputs)
         return {"shapes": shapes, "fix": {_BRANCH: True} if has_branch else {}}

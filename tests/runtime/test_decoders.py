@@ -88,6 +88,8 @@ def test_narrow_weights_and_a_cache_of_bytes_from_text(npulab, tmp_path):
         }
         assert_generates(generator, tensors, 0.85)
     assert generator.job.validate().passed
+    result.ranges.unlink()
+    assert_generates(Generator(out, "qc-n", context=8), tensors, 0.85)
     status, output, _ = npulab(
         "generate", out, "--prompt", "w3 w17", "--count", 3, "--tokenizer", tmp_path, "--json"
     )

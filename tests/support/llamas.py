@@ -117,7 +117,13 @@ def exported_llama(tensors, packs):
 
     def attention(layer, q, k, v):
         pasts = [
-            net.input(f"past_key_values.{layer}.{kind}", "batch", 2 if packs else 4, "past", 16)
+            net.input(
+                f"past_key_values.{layer}.{kind}",
+                "batch",
+                2 if packs else 4,
+                "past",
+                "width" if packs else 16,
+            )
             for kind in ("key", "value")
         ]
         if packs:

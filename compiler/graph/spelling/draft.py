@@ -26,6 +26,7 @@ class Draft:
         self.graph, self.nodes = graph, list[Node]()
         self.constants = dict(graph.constants)
         self.sequences: dict[str, list[str]] = {}
+        self.failures: dict[str, str] = {}  # by node: why it could not be run to find its shapes
         self._ports = {port.name: port for port in graph.inputs}
         self._values = dict[str, Array]()  # of the constants that nodes compute
         self._computing = dict[str, Node]()  # the nodes that would
@@ -71,8 +72,12 @@ class Draft:
                 self._ports |= {
                     port.name: port for port in self._outputs(self.nodes[self._typed - 1])
                 }
-            except (Unknown, NpulabError):
+            except Unknown:
                 continue
+            except NpulabError as error:
+                self.failures[self.nodes[self._typed - 1].name] = str(error).removeprefix(
+                    f"{self.graph.name}: "
+                )
         if name not in self._ports:
             raise Unknown(name)
         return self._ports[name]

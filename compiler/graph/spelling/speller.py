@@ -99,7 +99,8 @@ class _Walk:
                 self.problems[node.name] = str(problem).removeprefix(f"{graph.name}: ")
                 draft.add(node)
             except Unknown as tensor:
-                self.unknown[node.name] = f"the shape of '{tensor}' cannot be worked out"
+                cause = next(iter(draft.failures.values()), f"'{tensor}' is not what it takes")
+                self.unknown[node.name] = f"its shapes cannot be worked out: {cause}"
                 draft.add(node)
         return Spelled(
             graph.rewritten(draft.nodes, draft.constants), self.origins, self.problems, self.unknown
