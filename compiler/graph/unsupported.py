@@ -59,7 +59,8 @@ def refusal(graph: Graph, problems: Mapping[Node, str]) -> NpulabError:
     for node in sorted(problems, key=graph.position.__getitem__):
         groups[node.op, problems[node]].append(f"'{node.name}'")
     lines = [f"{graph.name}: {len(problems)} node(s) cannot run on the device:"]
-    for (op, problem), names in sorted(groups.items(), key=lambda group: group[0][0]):
+    ops = [op for op, _ in groups]
+    for (op, problem), names in sorted(groups.items(), key=lambda each: ops.index(each[0][0])):
         if len(names) == 1:
             lines.append(f"  node {names[0]} ({op}): {problem}")
         else:

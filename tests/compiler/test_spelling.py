@@ -10,6 +10,7 @@ from onnx import parser
 from support.graphs import Net, assert_as_onnx_runtime, one_node
 
 from npulab.compiler.graph.ir import MICROSOFT
+from npulab.compiler.graph.spelling import attention
 from npulab.runtime import HWConfig, Job, NpulabError, quantize
 
 
@@ -297,3 +298,14 @@ def test_an_attribute_that_is_not_understood_is_refused():
     )
     with pytest.raises(NpulabError, match="do_rotary is not supported"):
         Job(model).compile()
+
+
+@pytest.mark.parametrize("quantizes", [False, True])
+def test_a_wrong_spelling_fails_validation_against_the_users_file(monkeypatch, quantizes):
+    inputs = [floats(1, 3, 8), floats(8, 24) / 3, floats(24)]
+    model, _ = one_node(
+        "Attention", inputs, (1, 2), domain=MICROSOFT, num_heads=2, unidirectional=1
+    )
+    assert Job(model, quantize=quantizes).validate().passed
+    monkeypatch.setattr(attention, "_masks", lambda *_: [])
+    assert "rewriting the model changed 'y'" in Job(model, quantize=quantizes).validate().cause
