@@ -131,6 +131,10 @@ class Generator:
         """The tokens that the cache holds."""
         return self._cache.length
 
+    @length.setter
+    def length(self, tokens: int) -> None:
+        self._cache.length = tokens
+
     def reset(self) -> None:
         """Empties the cache."""
         self._cache.length = 0

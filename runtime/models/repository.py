@@ -14,7 +14,7 @@ from .source import HUB
 
 HUB_EXTRA = "In npulab's folder, run: pip install '.[hub]'"
 PARTS = ("encoder", "decoder")
-_SETTINGS = re.compile(r"(.*?)(?::((?:\w+=[^,:/]*,?)+))?", re.DOTALL)
+_SETTINGS = re.compile(r"(.*?)(?::(\w+=[^:/]*))?", re.DOTALL)
 _REVISION = re.compile(r"@(refs/(?:pr|convert)/[^/]+|[^/]+)")
 
 
@@ -86,7 +86,8 @@ class Checkpoint(Mapping[str, Array]):
 def _without_settings(name: str) -> tuple[str, dict[str, str]]:
     found = None if Path(name).is_dir() else _SETTINGS.fullmatch(name)
     place, listed = found.groups("") if found else (name, "")
-    return place, dict(item.split("=", 1) for item in listed.split(",") if item)
+    items = (item.partition("=") for item in listed.split(",") if item)
+    return place, {key.strip(): value.strip() for key, _, value in items}
 
 
 def _folder(place: str) -> tuple[Path, str]:

@@ -1,33 +1,14 @@
-import numpy as np
 import pytest
 from support.graphs import (
     assert_as_onnx_runtime,
     assert_same_on,
     on_onnx_runtime,
-    one_node,
     random_hardware,
 )
+from support.recurrents import GATES, check_random_recurrence, recurrent
 
 from npulab.runtime import HWConfig, Job
 from npulab.runtime.data.metrics import distance
-
-GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
-
-
-def recurrent(op, steps=5, batch=2, size=6, full=False, seed=0, outputs=None, **attributes):
-    random, ways = np.random.default_rng(seed), 1 + (attributes.get("direction") == "bidirectional")
-
-    def drawn(*shape, deviation=1.0):
-        return random.normal(0, deviation, shape).astype(np.float32)
-
-    rows, states = GATES[op] * size, 1 + (op == "LSTM")
-    inputs = [drawn(steps, batch, 7), drawn(ways, rows, 7, deviation=0.4)]
-    inputs += [drawn(ways, rows, size, deviation=size**-0.5)]
-    if full:
-        inputs += [drawn(ways, 2 * rows), random.integers(0, steps + 1, batch, np.int32)]
-        inputs += [drawn(ways, batch, size) for _ in range(states)]
-        inputs += [drawn(ways, 3 * size)] * (op == "LSTM")
-    return one_node(op, inputs, (1, 2, 3, 7), outputs or 1 + states, hidden_size=size, **attributes)
 
 
 @pytest.mark.parametrize("op", GATES)
@@ -96,3 +77,7 @@ def test_both_weight_matrices_are_quantized_and_lose_little():
     job = Job(model)
     assert job.program.manifest.weight_bytes < 1.2 * 1024 * (7 + 256)
     assert distance(on_onnx_runtime(model, inputs)["y"], job.run(inputs)["y"]).cosine > 0.99
+
+
+def test_random_layers_validate_on_random_machines():
+    assert sum(map(check_random_recurrence, range(8))) >= 8

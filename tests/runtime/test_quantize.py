@@ -76,11 +76,12 @@ def test_more_bits_real_data_and_tuning_each_help(error_of):
         < error_of(QuantConfig())
         < error_of(QuantConfig(), 0.1 * DATA)
     )
-    plain = error_of(QuantConfig("A16W4"))
+    plain = error_of(QuantConfig("A16W4", tuning="none"))
     for config in (
         QuantConfig("A16W4_ADAROUND"),
         QuantConfig("A16W4_ADAQUANT"),
-        QuantConfig("A16W4", bias_correction=True),
+        QuantConfig("A16W4", tuning="none", bias_correction=True),
+        QuantConfig("A16W4"),
     ):
         assert error_of(config) < 2 / 3 * plain
 
