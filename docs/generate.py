@@ -21,6 +21,7 @@ from npulab.isa.table import REQUIRED, TABLE, Duty, Operand
 from npulab.runtime import Job
 from npulab.runtime.debug.dumps import dump_irs
 from npulab.runtime.models import zoo
+from npulab.runtime.models.tflite.operators import CONVERTERS
 
 DOCS = Path(__file__).parent
 
@@ -120,6 +121,10 @@ def passes() -> str:
     return table(("pass", "parameter", "effect"), rows)
 
 
+def tflite() -> str:
+    return f"Its operators may be: {', '.join(sorted(CONVERTERS))}.\n"
+
+
 def models() -> str:
     return table(
         ("model", "settings"),
@@ -145,7 +150,7 @@ def ir(name: str) -> str:
 def regenerated(text: str) -> str:
     parts = {
         part.__name__: part
-        for part in (instructions, hardware, presets, memories, operators, passes, models)
+        for part in (instructions, hardware, presets, memories, operators, passes, tflite, models)
     }
     parts |= {f"{name}_ir": partial(ir, name) for name in _small_conv()}
     return re.sub(
