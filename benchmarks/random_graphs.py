@@ -1,8 +1,9 @@
 """Validates seeded random graphs, each on several random machines whose outputs must agree.
 
-Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [meshes|kinds|fused|cores|loops]]]
+Usage: python benchmarks/random_graphs.py [COUNT [FIRST_SEED [meshes|kinds|fused|cores|loops|packed]]]
 `kinds` adds a matrix machine, an output pipeline and a real memory. `fused` has flows so narrow that nests are fused.
 `cores` splits each graph, and runs it as a pipeline. `loops` takes LSTM, GRU and RNN layers in place of graphs.
+`packed` has sparse, compressed and 4-bit weights.
 """
 
 import logging
@@ -11,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import graphs, recurrents  # noqa: E402
+from support import graphs, packing, recurrents  # noqa: E402
 
 CHECKS = {
     "meshes": graphs.check_random_graph,
@@ -19,6 +20,7 @@ CHECKS = {
     "cores": graphs.check_random_graph_on_several_cores,
     "fused": graphs.check_random_graph_fused,
     "loops": recurrents.check_random_recurrence,
+    "packed": packing.check_random_packing,
 }
 
 

@@ -1,7 +1,7 @@
 """The compiler's flow. `prepare` is independent of the hardware, so a sweep does it once."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..hwconfigs.config import HWConfig
@@ -27,11 +27,15 @@ from .quantize.calibrate import calibrate
 from .quantize.config import QuantConfig
 from .quantize.qdq import apply_record
 from .quantize.selection import is_quantized, weighted_layers
+from .schedule.packing import packs_weights
 from .schedule.plan import ScheduleOptions, schedule
 
 SYNTHETIC_WARNING = (
     "the model is float, so it was quantized on synthetic data: its timing holds, but its outputs "
     "do not. For accurate outputs, use 'npulab quantize' with --calib."
+)
+_UNKNOWN_WEIGHTS_WARNING = (
+    "it has shapes but no weights, so those are timed as dense and uncompressed."
 )
 
 
@@ -143,6 +147,7 @@ def _prepared(
     lowered = lower(
         canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion, integer_io
     )
+    lowered = replace(lowered, has_weights=SHAPES_ONLY not in graph.metadata)
     return Prepared(model, unquantized, canonical, lowered, limits, bool(plain.origins))
 
 
@@ -166,5 +171,7 @@ def finished(program: Program, prepared: Prepared) -> Program:
     if SHAPES_ONLY in prepared.model.metadata:
         program.make_weights = partial(_no_weights, prepared.model.name)
         program.has_weights = False
+        if packs_weights(HWConfig(**program.manifest.hw)):  # type: ignore[arg-type]
+            program.manifest.warnings.append(_UNKNOWN_WEIGHTS_WARNING)
     program.manifest.index_limits = dict(prepared.index_limits)
     return program

@@ -78,6 +78,11 @@ class HWConfig(Keys):
         cells = self.arrays * self.array_rows * self.array_cols * self.macs_per_pe
         return self.cores * (max(cells, self.vector_lanes) if self.kind == "matrix" else cells)
 
+    @property
+    def most_depth_at_once(self) -> int:
+        """The steps of k that a multiplier covers in a cycle, on sparse 4-bit weights."""
+        return self.int4_macs * (1 if self.sparsity == "none" else 2)
+
     def replace(self, **keys: Any) -> "HWConfig":
         """This machine with some keys changed."""
         changed = normalized(keys, "hardware")

@@ -37,6 +37,8 @@ Dataflow = Annotated[Literal["ws", "os", "tree"], *WORD]
 Im2col = Annotated[Literal["full", "row", "none"], *WORD]
 Dram = Annotated[Literal["ideal", "lpddr4x", "lpddr5", "ddr4", "hbm2", "hbm3", "flash"], *WORD]
 Results = Annotated[Literal["kept", "written"], *WORD]
+Sparsity = Annotated[Literal["none", "2:4"], *WORD]
+Compression = Annotated[Literal["none", "rice"], *WORD]
 Bus = Annotated[Literal["split", "shared"], *WORD]
 
 
@@ -83,6 +85,9 @@ class Keys(BaseModel):
     core_link_latency_cycles: Cycles = _key(0, 10**4, "From the last word over that link to the transfer's completion.", 64)
     alu_lanes: Count = _key(1, 4096, "Elements that a PE's ALU works on at a time.", 1)
     requant_lanes: Count = _key(0, 1 << 16, "Elements that the output pipeline requantizes in a cycle: in each PE, or in a matrix core. With 0, the ALU does that.", 0)
+    sparsity: Sparsity = _word("none", "With `2:4`, weights of which two in every four are zero are stored and multiplied without those.")
+    int4_macs: Count = _key(1, 2, "Products with 4-bit weights that one multiplier does in a cycle.", 1)
+    weight_compression: Compression = _word("none", "With `rice`, weights lie coded in external memory, and the read engine decodes them.")
 
     dataflow: Dataflow = _word("ws", "What stays in the array: weights (`ws`), results (`os`), or weights above adder trees (`tree`).")
     arrays: Count = _key(1, 64, "Arrays in a core's matrix unit.", 1)

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.keys import unit_of, words_of
-from .types import PACK_DEPTH
+from .types import PACK_DEPTH, Type
 
 Count = Any  # an int, or an array of them
 RATE_BITS = 20
 SHARED_BUS = words_of("ext_bus").index("shared")
+_SPARSE_BITS = Type.s8.bits, Type.s4.bits
 SCATTERED = -1  # the stride of an axis along which no run continues
 
 _PLAIN_UNITS = ("count", "cycles", "bytes", "bytes per cycle", "bits", "word")
@@ -102,7 +103,7 @@ def core_link_cycles(machine: Machine, paid: Count) -> Count:
 
 
 def packed_bytes(k: Count, n: Count, bits: int) -> Count:
-    return round_up(k, PACK_DEPTH) * n * bits // 8
+    return ceil_div(round_up(k, PACK_DEPTH) * n * bits, 8)
 
 
 def alu_cycles(machine: Machine, adds: int, multiplies: int, divides: int, lookups: int) -> int:
@@ -123,6 +124,11 @@ def lane_cycles(
 def multiplier_passes(a_bits: int, b_bits: int, multiplier_bits: int) -> int:
     """A product of wider numbers takes the multiplier once for each pair of their parts."""
     return ceil_div(a_bits, multiplier_bits) * ceil_div(b_bits, multiplier_bits)
+
+
+def depth_at_once(machine: Machine, b_bits: int) -> int:
+    """The steps of k that one multiplier covers in a cycle, as it skips zeros or takes two narrow weights."""
+    return (2 if b_bits in _SPARSE_BITS else 1) * (machine.int4_macs if b_bits <= 4 else 1)
 
 
 def bus_bound_cycles(machine: Machine, busy: Count, bus_bytes: Count) -> Count:

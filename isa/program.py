@@ -96,7 +96,7 @@ class Work(_Record):
 
     products: list[Product] = []
     alu: dict[str, Amount] = {}  # elements, by instruction
-    weight_bytes: Amount = 0
+    weight_bytes: Amount = 0  # as external memory holds them
 
 
 class Region(_Record):

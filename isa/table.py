@@ -213,6 +213,14 @@ _SPECS = (
         family=Family.DMA,
     ),
     Spec(
+        "unpack",
+        Duty.read,
+        (*_dma(_NEAR, (Space.ext,)), _int("bits")),
+        "As `read`, of whole rows of bytes. Each row of `src` holds [the code](#packed-weights) "
+        "of that row of `dst`, whose numbers have 8 or 4 `bits`.",
+        family=Family.DMA,
+    ),
+    Spec(
         "write",
         Duty.write,
         _dma(_FAR, _NEAR),

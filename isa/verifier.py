@@ -230,13 +230,28 @@ def _view(operands: dict[str, Any]) -> View:
     return view
 
 
+def _check_unpacking(operands: dict[str, Any]) -> None:
+    dst, src = operands["dst"], operands["src"]
+    _require(operands["bits"] in (4, 8), "bits: must be 8 or 4")
+    for view in (dst, src):
+        is_fixed = all(isinstance(size, int) for size in view.shape)
+        is_dense = is_fixed and len(view.shape) == 2 and view.strides == (view.shape[1], 1)
+        _require(
+            is_dense and view.type is Type.u8 and not view.shadow,
+            "dst and src must be dense rows of u8, of a constant shape",
+        )
+    is_whole = operands["at"][1] == 0 and operands["box"][1] == dst.shape[1] >= src.shape[1]
+    _require(is_whole, "at and box must cover whole rows of dst, and those of src be no longer")
+
+
 def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
     """The rules that relate one operand to another."""
     mnemonic = spec.computes_as or spec.mnemonic
     dst, a = operands.get("dst"), operands.get("a")
     for key, value in operands.items():
-        if isinstance(value, Vector) and value.type is Type.i4:
-            _require((mnemonic, key) == ("mac", "b"), f"{key}: only the weights of mac can be i4")
+        if isinstance(value, Vector) and value.type.is_packed:
+            problem = f"{key}: only the weights of mac can be {value.type.name}"
+            _require((mnemonic, key) == ("mac", "b"), problem)
         if isinstance(value, Vector) and value.type is Type.i64:
             accumulates = (key == "dst" and "keep" in operands) or spec.family is Family.COMBINE
             _require(
@@ -254,6 +269,8 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
         _require(dst.type == src.type, "dst and src must have one type")
         index = operands.get("index")
         _require(not index or len(index.shape) == 1, "index: must have one axis")
+        if mnemonic == "unpack":
+            _check_unpacking(operands)
     elif isinstance(dst, Element) and isinstance(a, Vector):
         _require(dst.view.type == a.type, "dst and a must have one type")
         _require(not dst.view.clamp, "dst: cannot store through edge=clamp")

@@ -6,6 +6,7 @@ from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from . import kinds
 from .footprint import (
+    UNPACK,
     box_elements,
     clipped_box,
     is_idle,
@@ -45,14 +46,19 @@ def _dma(ins: Record, machine: Machine, events: Record) -> int:
     run = costs.contiguous_run(BYTES[external.type], strides, counts, False)
     if external.space == Space.pool:
         events.l2m_bytes += 2 * size
-        events.link_bytes += size * machine.array_cols  # as far as across one core
+        events.pool_bytes += size
         return costs.core_link_cycles(machine, costs.paid_bytes(size, run, machine.l2m_word_bytes))
     paid = costs.paid_bytes(size, run, machine.ext_burst_bytes)
     pages = 0
     if machine.ext_page_miss_cycles:
         _sort_axes(strides, counts)
         pages = costs.opened_pages(machine.ext_page_bytes, BYTES[external.type], strides, counts)
-    events.l2m_bytes += size
+    if ins.opcode == UNPACK:
+        unpacked = size // external.shape[1] * ins.tensor.shape[1]
+        events.unpacked_bytes += unpacked
+        events.l2m_bytes += unpacked
+    else:
+        events.l2m_bytes += size
     if is_indexed(ins):
         first, end = clipped_box(ins, 0)
         index_bytes = (end - first) * BYTES[ins.index.type]
@@ -89,6 +95,7 @@ def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
     """How long `ins` holds its engine. Adds what it does to `events`."""
     if is_idle(ins) or is_probe(ins):
         return 1
+    events.instructions += 1
     if ins.family == Family.DMA:
         return _dma(ins, machine, events)
     positions = positions_of(ins.active)
@@ -102,5 +109,8 @@ def cycles_of(ins: Record, machine: Machine, events: Record) -> int:
         elif vector.place == LRM:
             events.lrm_bytes += positions * size
     events.l2m_bytes += l2m_bytes
-    events.bus_bytes += 0 if ins.family == Family.FLOW else l2m_bytes
+    if ins.family == Family.FLOW:
+        events.flow_bytes += l2m_bytes
+    else:
+        events.bus_bytes += l2m_bytes
     return kinds.on_chip_cycles(ins, machine, l2m_bytes, window_bytes, counts[0], events)

@@ -7,18 +7,27 @@ import numpy as np
 from ..isa.costs import Machine, round_up
 from ..isa.kinds import kind_of
 from ..isa.table import Duty, Family, Space
-from ..isa.types import Array
+from ..isa.types import Array, Type
 from .decode import Code
-from .footprint import is_idle, is_probe, positions_of, row_pitch, window_pitch
+from .footprint import (
+    UNPACK,
+    is_idle,
+    is_probe,
+    is_sparse,
+    lengths,
+    positions_of,
+    row_pitch,
+    window_pitch,
+)
 from .jit import as_int, entry_of_build, inner
-from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions
+from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions, unpacking
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
 from .records import ELEMENT, LRM_SPACE, WINDOW, Record
 from .trace import Trace
 
-_CACHE_LINE = 64
+_CACHE_LINE, _I8 = 64, Type.i8.value
 
 
 def _aligned(size: int) -> Array:
@@ -38,13 +47,15 @@ class Workspace(NamedTuple):
     pes: Array
     windows: Array  # a matmul's `a`, as the matrix unit sees it
     window_rows: Array
+    dense: Array  # a sparse `b`, with its zeros
     coordinates: Array
     element: Array
     saturated: Array  # for each pc
 
 
 def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Trace) -> Workspace:
-    is_shared, (positions, window_bytes) = kind_of(machine).shares_lrm, trace.largest.tolist()
+    is_shared = kind_of(machine).shares_lrm
+    positions, window_bytes, dense_bytes = trace.largest.tolist()
     pes = 1 if is_shared else machine.array_rows * machine.array_cols
     lrm_bytes = int(trace.reach[:, LRM_SPACE, 1].max(initial=1))
     # An odd number of cache lines between PEs, as a power of two would alias in the host's cache.
@@ -60,6 +71,7 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Tra
         np.zeros(positions + LISTED_WORDS, np.int64),
         _aligned(window_bytes),
         np.zeros(positions, np.int64),
+        _aligned(dense_bytes),
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
         np.zeros(len(trace.events), np.int64),
@@ -114,7 +126,9 @@ def execute(
             row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2],
             as_int(space.scratch.ctypes.data),
         )
-        if ins.family == Family.DMA or ins.family == Family.FLOW:
+        if ins.opcode == UNPACK:
+            unpacking.unpack(ins, space.ext, space.l2m[which])
+        elif ins.family == Family.DMA or ins.family == Family.FLOW:
             if not _move(ins, core, space):
                 return position
         elif ins.family == Family.SHIFT:
@@ -125,6 +139,10 @@ def execute(
             if ins.a.place == WINDOW:
                 _lay_out_windows(ins, core, space)
                 sources = space.window_rows
+            b_type, b_address = ins.b.type, ins.b.address
+            if is_sparse(ins):  # the kernels take it as plain weights that lie outside L2M
+                unpacking.spread_sparse(ins, lengths(ins)[2], space.l2m[which], space.dense)
+                ins.b.type, ins.b.address = _I8, as_int(space.dense.ctypes.data) - core.l2m
             if ins.family == Family.SPREAD:
                 exchanges.spread(ins, space.pes, positions_of(ins.active))
                 count = 0
@@ -140,5 +158,6 @@ def execute(
                 count = reductions.reduce(ins, core, space.pes, sources, per_group)
             else:
                 count = alu.elementwise(ins, core, space.pes, per_group)
+            ins.b.type, ins.b.address = b_type, b_address
             space.saturated[pc] += count
     return len(entries)

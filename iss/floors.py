@@ -5,7 +5,14 @@ from functools import lru_cache
 from math import floor
 
 from ..hwconfigs.config import HWConfig
-from ..isa.costs import RATE_BITS, alu_cycles, machine_of, multiplier_passes
+from ..isa.costs import (
+    RATE_BITS,
+    alu_cycles,
+    ceil_div,
+    depth_at_once,
+    machine_of,
+    multiplier_passes,
+)
 from ..isa.kinds import kind_of
 from ..isa.program import Manifest, Product, Region, Work
 from ..isa.table import TABLE, Duty
@@ -15,8 +22,9 @@ _machine = lru_cache(maxsize=1)(machine_of)
 
 def _product_cycles(product: Product, hw: HWConfig) -> float:
     passes = multiplier_passes(product.a_bits, product.b_bits, hw.multiplier_bits)
+    at_once = depth_at_once(_machine(hw), product.b_bits)
     multiplying = kind_of(hw).least_mac_cycles(
-        _machine(hw), product.macs, product.k, product.n, passes
+        _machine(hw), product.macs // at_once, ceil_div(product.k, at_once), product.n, passes
     )
     return max(product.b_bytes / hw.weight_bus_bytes, multiplying) / hw.cores
 

@@ -3,13 +3,14 @@
 from ..isa import costs
 from ..isa.costs import Machine
 from ..isa.table import OPCODES, Duty, Family, Space
-from ..isa.types import Array
+from ..isa.types import Array, Type
 from . import kinds
 from .jit import inner
 from .records import BITS, BUS, BYTES, HIGH, LOW, LRM, LRM_SPACE, WINDOW, Fault, Record
 
 MAX_COUNT = 1 << 20
 MAX_WINDOW_BYTES = 1 << 30  # of all that a matmul reads as `a`, which the host lays out first
+NO_AXIS, UNPACK = -1, OPCODES["unpack"]
 _SCALE, _SQRT, _LOOKUP, _CURVE = (OPCODES[name] for name in ("scale", "sqrt", "lookup", "curve"))
 
 
@@ -56,6 +57,19 @@ def looks_up(ins: Record, in_source: bool) -> bool:
 
 
 @inner
+def whole_axis(ins: Record, in_source: bool) -> int:
+    """The axis of a DMA's source or target that it may touch all of, whatever its box."""
+    if ins.opcode == UNPACK and not in_source:
+        return 1
+    return 0 if looks_up(ins, in_source) else NO_AXIS
+
+
+@inner
+def is_sparse(ins: Record) -> bool:
+    return ins.b.type == Type.s8 or ins.b.type == Type.s4
+
+
+@inner
 def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
     """The part of a DMA's box that lies inside both views, on one axis."""
     extent = min(ins.tensor.shape[axis], ins.source.shape[axis])
@@ -76,10 +90,10 @@ def box_elements(ins: Record) -> float:
 
 
 @inner
-def _touch_box(reach: Array, ins: Record, view: Record, all_rows: bool) -> None:
+def _touch_box(reach: Array, ins: Record, view: Record, whole: int) -> None:
     low = high = view.base
     for axis in range(view.rank):
-        first, end = (0, view.shape[0]) if all_rows and axis == 0 else clipped_box(ins, axis)
+        first, end = (0, view.shape[axis]) if axis == whole else clipped_box(ins, axis)
         low += min(first * view.strides[axis], (end - 1) * view.strides[axis])
         high += max(first * view.strides[axis], (end - 1) * view.strides[axis])
     _touch(reach, view.space, low, high + BYTES[view.type])
@@ -115,7 +129,9 @@ def _check_dma(ins: Record, machine: Machine, reach: Array) -> Fault:
     if elements:
         for number, view in enumerate((ins.tensor, ins.source, ins.index, ins.shadow)):
             if view.rank:
-                _touch_box(reach, ins, view, number != 2 and looks_up(ins, number == 1))
+                _touch_box(
+                    reach, ins, view, NO_AXIS if number == 2 else whole_axis(ins, number == 1)
+                )
     return Fault.NONE
 
 

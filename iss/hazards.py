@@ -16,13 +16,14 @@ from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
 from .footprint import (
+    NO_AXIS,
     box_elements,
     clipped_box,
     is_idle,
     lengths,
-    looks_up,
     positions_of,
     row_pitch,
+    whole_axis,
 )
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
@@ -115,14 +116,14 @@ def _touch_box(
     number: int,
     ins: Record,
     view: Record,
-    all_rows: bool,
+    whole: int,
     writes: bool,
 ) -> None:
     position, ends = shadow.position[: view.rank], shadow.position[8 : 8 + view.rank]
     firsts, run = shadow.position[16 : 16 + view.rank], BYTES[view.type]
     for axis in range(view.rank):
         firsts[axis], ends[axis] = (
-            (0, view.shape[0]) if all_rows and axis == 0 else clipped_box(ins, axis)
+            (0, view.shape[axis]) if axis == whole else clipped_box(ins, axis)
         )
         position[axis] = firsts[axis]
     for _ in range(view.rank):
@@ -276,7 +277,7 @@ def inspect(
                         number,
                         ins,
                         view,
-                        which != 1 and looks_up(ins, which == 0),
+                        NO_AXIS if which == 1 else whole_axis(ins, which == 0),
                         which == 2,
                     )
         elif ins.family != Family.DMA:

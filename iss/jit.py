@@ -36,7 +36,8 @@ def cache_folder() -> Path:
         f"{numba.__version__} {llvmlite.__version__} {costs.Machine._fields}".encode()
     )
     here, isa = Path(__file__).parent, Path(costs.__file__).parent
-    shared = (isa / "costs.py", isa / "table.py", isa / "types.py", *isa.glob("kinds/*.py"))
+    names = ("compression", "costs", "table", "types")
+    shared = (*(isa / f"{name}.py" for name in names), *isa.glob("kinds/*.py"))
     for path in sorted((*here.rglob("*.py"), *shared)):
         source = path.read_bytes()
         if (

@@ -40,7 +40,8 @@ CONTROL = np.dtype(
 )
 EVENTS = np.dtype(
     _words(
-        "macs alu_ops multiplies lrm_bytes l2m_bytes bus_bytes link_bytes read_bytes write_bytes"
+        "macs alu_ops multiplies lrm_bytes l2m_bytes bus_bytes link_bytes read_bytes write_bytes "
+        "operand_bytes pe_cycles flow_bytes broadcast_bytes pool_bytes unpacked_bytes instructions"
     )
 )
 

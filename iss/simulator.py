@@ -14,8 +14,8 @@ from ..isa.costs import ceil_div, machine_of
 from ..isa.kinds import Kind, kind_of
 from ..isa.parser import parse_program
 from ..isa.program import Program, Tensor
-from ..isa.table import EXTERNAL, Duty
-from ..isa.types import Array, Type
+from ..isa.table import EXTERNAL, OPCODES, Duty
+from ..isa.types import SPARSE, Array, Type
 from ..isa.verifier import MAX_EXECUTED, verify
 from .decode import Decoded, decode
 from .records import NEVER, PROBLEMS, UNKNOWN, Fault
@@ -55,6 +55,20 @@ def _check_target(program: Program, hw: HWConfig) -> None:
     raise NpulabError(f"{program.source}: was compiled for {target}. Compile it again.")
 
 
+def _check_packing(decoded: Decoded, source: str, hw: HWConfig) -> None:
+    records = decoded.code.records
+    needs = {
+        ("sparsity", "2:4"): np.isin(records["b"]["type"], list(SPARSE.values())),
+        ("weight_compression", "rice"): records["opcode"] == OPCODES["unpack"],
+    }
+    for (key, word), users in needs.items():
+        if getattr(hw, key) != word and users.any():
+            raise NpulabError(
+                f"{source}:{decoded.instructions[users.argmax()].line}: has packed weights, "
+                f"which need {key}={word}. Set that, or compile it again."
+            )
+
+
 class Simulator:
     def __init__(self, program: Program, hw: HWConfig) -> None:
         self.program, self.hw = program, hw
@@ -62,6 +76,7 @@ class Simulator:
         self.machine = machine_of(hw)._replace(cores=self.cores)
         _check_target(program, hw)
         self.decoded = _decoded(program.text, program.source, self.kind)
+        _check_packing(self.decoded, program.source, hw)
         self.trace, self.timeline = self.time()
 
     @property

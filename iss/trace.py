@@ -11,7 +11,7 @@ from ..isa.costs import Machine
 from ..isa.types import Array
 from .cycles import cycles_of
 from .decode import Code, Decoded
-from .footprint import check, is_idle, positions_of, window_pitch
+from .footprint import check, is_idle, is_sparse, lengths, positions_of, window_pitch
 from .jit import as_int, entry, inner
 from .operands import Frame, evaluate, new_frame, resolve
 from .records import EVENTS, EVERY_CORE, LRM_SPACE, NEVER, Fault
@@ -31,7 +31,7 @@ class Trace(NamedTuple):
     edges: Array
     events: Array  # for each pc
     reach: Array  # for each pc and memory: the least address, and the one after the greatest
-    largest: Array  # of any instruction: its positions, and the bytes in which its `a` is laid out
+    largest: Array  # of any instruction: its positions, and the bytes in which its `a` and a sparse `b` are laid out
 
 
 class Signals(NamedTuple):
@@ -62,13 +62,13 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
     controls, sequence = decoded.code.controls, decoded.sequence
     issuer = controls["core"].astype(np.int8)[sequence]
     sequences = [sequence[(issuer == EVERY_CORE) | (issuer == core)] for core in range(cores)]
-    pc, lengths = np.concatenate(sequences), list(map(len, sequences))
+    pc, counts = np.concatenate(sequences), list(map(len, sequences))
     total, runs = len(pc), np.bincount(pc, minlength=len(controls))
     edges_per_wait = np.append(0, np.where(decoded.code.waits["all_cores"], cores, 1).cumsum())
     edges = runs @ (edges_per_wait[controls["last_wait"]] - edges_per_wait[controls["first_wait"]])
     trace = Trace(
-        np.cumsum([0, *lengths]),
-        np.repeat(np.arange(cores, dtype=np.int8), lengths),
+        np.cumsum([0, *counts]),
+        np.repeat(np.arange(cores, dtype=np.int8), counts),
         pc,
         np.zeros(total, np.int32),
         np.zeros(total, np.int64),
@@ -77,7 +77,7 @@ def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
         np.zeros(edges, np.int32),
         np.zeros(len(controls), EVENTS),
         np.zeros((len(controls), LRM_SPACE + 1, 2), np.int64),
-        np.zeros(2, np.int64),
+        np.zeros(3, np.int64),
     )
     trace.reach[:, :, 0] = np.iinfo(np.int32).max
     return trace, _signals(decoded, trace, cores), new_frame(decoded.code)
@@ -131,6 +131,8 @@ def unroll(
         positions = 0 if is_idle(ins) else positions_of(ins.active)
         trace.largest[0] = max(trace.largest[0], positions)
         trace.largest[1] = max(trace.largest[1], positions * window_pitch(ins))
+        if positions and is_sparse(ins):
+            trace.largest[2] = max(trace.largest[2], lengths(ins)[2])
         events = trace.events[pc]
         before = events.read_bytes + events.write_bytes
         trace.cycles[number] = cycles_of(ins, machine, events)

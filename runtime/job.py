@@ -153,6 +153,8 @@ class Job:
                 f"Give: {', '.join(self.input_names)}."
             )
         if self._program is None:
+            from ..compiler.pipeline import SYNTHETIC_WARNING
+
             started = time.perf_counter()
             prepared = self._frontend.prepared(inputs)
             self._program = self._frontend.compile_for(self.hw, self._technology)
@@ -161,7 +163,10 @@ class Job:
                 prepared.model.metadata.get(METADATA_KEY), self._preprocessing
             ).model_dump()
             if isinstance(self._model, str) and self._model.startswith(ZOO):
-                manifest.warnings.clear()  # its weights are random, so its outputs never meant anything
+                # Its weights are random, so its outputs never meant anything.
+                manifest.warnings = [
+                    each for each in manifest.warnings if each != SYNTHETIC_WARNING
+                ]
             self._compile_s = time.perf_counter() - started
             for warning in manifest.warnings:
                 log.warning("%s: %s", manifest.model, warning)
@@ -192,6 +197,8 @@ class Job:
             self.compile()
             started = time.perf_counter()
             self._report = report_of(self.simulator, self._technology)
+            for warning in self._report.warnings[len(self.program.manifest.warnings) :]:
+                log.warning("%s", warning)
             self._report.host.compile_s = self._compile_s
             self._report.host.simulate_s = time.perf_counter() - started
         return self._report

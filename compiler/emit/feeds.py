@@ -1,6 +1,7 @@
 """The reads that bring a stream of constants into L2M: a prefetch, and refills if it is a ring."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ...isa.costs import ceil_div, round_up
 from ...isa.expr import Int, greatest, least, variable
@@ -18,11 +19,40 @@ class Feed:
     source: Int  # in the image
     address: int  # in L2M
     image_bytes: int
+    coded_bytes: int = 0  # of each tile in the image, if they are compressed
+    coded_bits: int = 8
     prefetch: Op | None = None
     refill: Op | None = None
     unit_loops: tuple[Loop, ...] = ()
 
-    def _read(self, writer: Writer, name: str, source: Int, target: Int, size: Int) -> Op:
+    def _unpack(self, writer: Writer, name: str, offset: Int, target: Int, size: Int) -> Op:
+        tile = self.stream.tile_bytes
+
+        def rows(view: str, space: str, base: Int, width: int) -> Int:
+            layout: dict[str, Any] = {
+                "base": base,
+                "shape": (self.stream.tiles, width),
+                "strides": (width, 1),
+            }
+            return writer.declare(
+                ".view", view, space=variable(space), type=variable("u8"), **layout
+            )
+
+        return writer.op(
+            "unpack",
+            name,
+            dst=rows(name, "l2m", target - offset, tile),
+            src=rows(f"{name}.coded", "ext", self.source, self.coded_bytes),
+            at=(offset // tile, 0),
+            box=(size // tile, tile),
+            bits=self.coded_bits,
+        )
+
+    def _read(self, writer: Writer, name: str, offset: Int, target: Int, size: Int) -> Op:
+        """`offset` and `size` count the stream's bytes as L2M gets them."""
+        if self.coded_bytes:
+            return self._unpack(writer, name, offset, target, size)
+        source = self.source + offset
         view = writer.declare(
             ".view",
             name,
@@ -43,17 +73,16 @@ class Feed:
                 if stream.prefetch_bytes % stream.piece_bytes
                 else stream.piece_bytes
             )
-            self.prefetch = self._read(
-                writer, self.name, self.source + done, self.address + done, size
-            )
+            self.prefetch = self._read(writer, self.name, done, self.address + done, size)
         return self.prefetch
 
     def emit_refill(self, writer: Writer) -> None:
         """Fetches a later unit. Inside further loops, each turn fetches a part of it."""
         stream, inner = self.stream, writer.loops[len(self.unit_loops) :]
         unit = turn_of(self.unit_loops) + stream.ahead
+        grain = stream.tile_bytes if self.coded_bytes else _REFILL_GRAIN
         part_bytes = min(
-            stream.unit_bytes, round_up(ceil_div(stream.unit_bytes, trips_of(inner)), _REFILL_GRAIN)
+            stream.unit_bytes, round_up(ceil_div(stream.unit_bytes, trips_of(inner)), grain)
         )
         done = turn_of(inner) * part_bytes
         # Nothing is left to fetch in the last turns.
@@ -73,7 +102,7 @@ class Feed:
         self.refill = self._read(
             writer,
             f"{self.name}.refill",
-            self.source + number * stream.unit_bytes + done,
+            number * stream.unit_bytes + done,
             target,
             size,
         )

@@ -4,8 +4,10 @@ from math import prod
 
 import numpy as np
 
+from ...isa.compression import coded_bytes, encoded
 from ...isa.costs import ceil_div
-from ...isa.types import Array, pack_weights
+from ...isa.types import SPARSE, Array, Type, pack_sparse, pack_weights
+from ..schedule.packing import coded_bits, weight_zero
 from ..schedule.tiling import Tiling
 
 
@@ -46,7 +48,11 @@ def _weights(tiling: Tiling, core: int) -> Array:
     array = array.reshape(-1, tiling.groups, tiling.n, tiling.k)
     if not nest.is_product:
         return _as_bytes(array.swapaxes(2, 3), 1)
-    packed = _as_bytes(pack_weights(array, weights.type), 1)
+    if weights.type in SPARSE.values():
+        quads = _as_bytes(pack_weights(array, Type.i8), 1)
+        packed = pack_sparse(quads, weights.type, weight_zero(nest))
+    else:
+        packed = _as_bytes(pack_weights(array, weights.type), 1)
     if weights.block_words is None:
         return packed
     words = weights.block_words().reshape(tiling.outer, nest.dims[nest.channel].size, -1)
@@ -78,3 +84,18 @@ def stream_bytes(tiling: Tiling, kind: str, core: int) -> Array:
     if kind == "tables":
         return np.concatenate([_as_bytes(table, 0) for table in tiling.nest.tables.values()])
     return (_weights if kind == "weights" else _parameters)(tiling, core).ravel()
+
+
+def coded_tile_bytes(tiling: Tiling, cores: range) -> int:
+    """What the longest code of a tile of weights takes, or 0 if compressing them saves nothing."""
+    weights = tiling.nest.weights
+    if weights is None or weights.coded_share >= 1:
+        return 0
+    bits = coded_bits(weights.type)
+    longest = max(int(coded_bytes(_weights(tiling, core), bits).max()) for core in cores)
+    return longest if longest < tiling.weight_tile_bytes else 0
+
+
+def coded_weights(tiling: Tiling, core: int, tile_bytes: int) -> Array:
+    assert tiling.nest.weights
+    return encoded(_weights(tiling, core), coded_bits(tiling.nest.weights.type), tile_bytes)

@@ -19,7 +19,9 @@ from ..lower.views import Buffer
 from ..schedule.allocation import ALIGNMENT, by_lifetimes, extent
 from ..schedule.plan import Plan
 from ..schedule.residency import lifetimes
-from .image import stream_bytes
+from ..schedule.streams import Stream
+from ..schedule.tiling import Tiling
+from .image import coded_tile_bytes, coded_weights, stream_bytes
 
 _CORE = variable(CORE)
 SAMPLE = "sample"  # the counter of a pipeline's outermost loop
@@ -34,6 +36,7 @@ class Layout:
         self.replica = 0 if plan.replicas == 1 else variable(SAMPLE) if plan.stages else _CORE
         self.ext: dict[Buffer, int] = {}
         self.streams: dict[tuple[Nest, str], Int] = {}
+        self.coded: dict[Nest, int] = {}  # the bytes for each tile of compressed weights
         self.contents: list[tuple[int, Callable[[], Array]]] = []
         self.alive = lifetimes([placed.cascade for placed in plan.cascades])
         for placed in plan.cascades:
@@ -41,13 +44,7 @@ class Layout:
                 own_channels = placed.cascade.shared_dim == tiling.nest.channel
                 for stream, _ in streams:
                     cores = range(plan.sharers if own_channels and stream.kind != "tables" else 1)
-                    starts = [
-                        self.reserve(stream.size, partial(stream_bytes, tiling, stream.kind, core))
-                        for core in cores
-                    ]
-                    self.streams[tiling.nest, stream.kind] = starts[0] + _CORE * (
-                        starts[:2][-1] - starts[0]
-                    )
+                    self._lay_out(tiling, stream, cores)
         ports = [port.view.buffer for port in (*lowered.inputs, *lowered.outputs)]
         for buffer in self.alive:
             if buffer.data:
@@ -83,6 +80,15 @@ class Layout:
             raise NpulabError(
                 f"{lowered.name}: its tensors pass the limit of {format_size(MAX_EXTERNAL_BYTES)}. Give it a smaller --shape."
             )
+
+    def _lay_out(self, tiling: Tiling, stream: Stream, cores: range) -> None:
+        if coded := stream.kind == "weights" and coded_tile_bytes(tiling, cores):
+            self.coded[tiling.nest] = coded
+            size, content = stream.tiles * coded, partial(coded_weights, tiling, tile_bytes=coded)
+        else:
+            size, content = stream.size, partial(stream_bytes, tiling, stream.kind)
+        starts = [self.reserve(size, partial(content, core)) for core in cores]
+        self.streams[tiling.nest, stream.kind] = starts[0] + _CORE * (starts[:2][-1] - starts[0])
 
     def ext_address(self, buffer: Buffer) -> Int:
         return self.ext[buffer] + self.replica * (0 if buffer.data else self.ext_stride)

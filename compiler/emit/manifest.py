@@ -3,7 +3,7 @@
 from ...hwconfigs.config import HWConfig
 from ...isa.program import Allocation, Manifest, Region, Tensor
 from ..lower.nests import Nest, Stored
-from ..lower.work import port_bytes, work_of
+from ..lower.work import port_bytes, weight_bytes, work_of
 from ..schedule.plan import Plan
 from ..schedule.skipping import computed_shares
 from .layout import Layout
@@ -34,13 +34,25 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
         return found
 
     for number, region in enumerate(plan.lowered.regions):
-        notes = []
+        notes, saved = [], 0
         for nest in region.nests:
             member, placed = members[nest]
+            if coded := layout.coded.get(nest, 0):
+                saved += (
+                    weight_bytes(nest)
+                    - weight_bytes(nest) * coded // member.tiling.weight_tile_bytes
+                )
             notes.append(
                 plan.describe(placed, member.tiling)
                 + ", depth first" * placed.cascade.in_blocks
                 + ", causal" * (nest in skipped)
+                + ", sparse" * (nest.k_grain > 1)
+                + ", compressed" * bool(coded)
+            )
+        work = work_of(plan.lowered, region.nests, plan.replicas)
+        if saved:
+            work = work.model_copy(
+                update={"weight_bytes": work.weight_bytes - plan.replicas * saved}
             )
         regions.append(
             Region(
@@ -51,7 +63,7 @@ def _regions(plan: Plan, layout: Layout) -> list[Region]:
                 macs=plan.replicas * sum(nest.macs for nest in region.nests),
                 skipped_macs=plan.replicas
                 * sum(int(n.macs * skipped.get(n, 0)) for n in region.nests),
-                work=work_of(plan.lowered, region.nests, plan.replicas),
+                work=work,
                 outputs=list(map(tensor, region.outputs)),
                 tolerance=region.tolerance,
                 schedule="; ".join(notes),

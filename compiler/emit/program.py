@@ -12,6 +12,7 @@ from ...isa.syntax import print_program
 from ...isa.table import CORE, VERSION
 from ..lower.nests import Nest
 from ..lower.views import Buffer, dense_strides
+from ..schedule.packing import coded_bits
 from ..schedule.placement import Member, Placed
 from ..schedule.plan import Plan
 from ..schedule.skipping import key_limits
@@ -87,10 +88,12 @@ class _Emitter:
                     f"{self.names[nest]}.{stream.kind}",
                     self.layout.streams[nest, stream.kind],
                 )
-                self.feeds[nest].append(
-                    Feed(stream, name, source, placed.address + offset, self.layout.weight_bytes)
-                )
-                reads.append(self.feeds[nest][-1].emit_prefetch(self.writer))
+                feed = Feed(stream, name, source, placed.address + offset, self.layout.weight_bytes)
+                if nest.weights and nest in self.layout.coded and stream.kind == "weights":
+                    feed.coded_bytes = self.layout.coded[nest]
+                    feed.coded_bits = coded_bits(nest.weights.type)
+                self.feeds[nest].append(feed)
+                reads.append(feed.emit_prefetch(self.writer))
         for read in reads[:1]:
             self.when_free(read, placed)
 

@@ -1,7 +1,7 @@
 """The lowered IR: loop nests of instructions, grouped into regions, with no tile sizes yet."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...isa.program import FixedPoint
 from ...isa.table import TABLE, Duty, Family
-from ...isa.types import Array, Type
+from ...isa.types import PACK_DEPTH, SPARSE, Array, Type
 from ..graph.ir import Port
 from .terms import Dim, Role, Weights
 from .views import Access, Buffer, View
@@ -118,6 +118,16 @@ class Nest:
     def weights(self) -> Weights | None:
         return self.steps[self.reduction].weights if self.reduction >= 0 else None
 
+    def with_reduction(self, **changes: Any) -> "Nest":
+        steps = list(self.steps)
+        steps[self.reduction] = replace(steps[self.reduction], **changes)
+        return replace(self, steps=tuple(steps))
+
+    @property
+    def k_grain(self) -> int:
+        """A tile of the last reduced dim is a multiple of this, as sparse weights come in quads."""
+        return PACK_DEPTH if self.weights and self.weights.type in SPARSE.values() else 1
+
     @cached_property
     def per_channel(self) -> list[PerChannel]:
         sources = (source for step in self.steps for source in step.sources)
@@ -195,6 +205,21 @@ class Lowered:
     tensors: tuple[Port, ...]  # the type and shape of each tensor of the graph, for printing it
     causal: Mapping[Nest, Causal]
     recurrences: tuple[Recurrence, ...] = ()
+    has_weights: bool = True  # or else only their shapes
+
+    def with_nests(self, swapped: Mapping[Nest, Nest]) -> "Lowered":
+        def anew(nests: tuple[Nest, ...]) -> tuple[Nest, ...]:
+            return tuple(swapped.get(nest, nest) for nest in nests)
+
+        if not swapped:
+            return self
+        return replace(
+            self,
+            nests=anew(self.nests),
+            regions=tuple(replace(region, nests=anew(region.nests)) for region in self.regions),
+            causal={swapped.get(nest, nest): each for nest, each in self.causal.items()},
+            recurrences=tuple(Recurrence(anew(each.nests)) for each in self.recurrences),
+        )
 
     @cached_property
     def region_of(self) -> dict[Nest, int]:

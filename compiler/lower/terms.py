@@ -81,6 +81,7 @@ class Weights(NamedTuple):
     array: Callable[[], Array]
     block: int = 0
     block_words: Callable[[], Array] | None = None  # [..., channels, blocks]
+    coded_share: float = 1.0  # about what is left of their bytes, if they are to be compressed
 
 
 @dataclass(frozen=True, eq=False)

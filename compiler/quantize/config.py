@@ -49,6 +49,7 @@ class QuantConfig(BaseModel):
     headroom: float = Field(1, ge=1, le=256)  # times the range that 16-bit activations were seen in
     min_cosine: float = Field(0, ge=0, lt=1)
     cache: Literal["float", "int8"] = "float"  # a decoder's keys and values between steps
+    prune: Literal["none", "2:4"] = "none"
 
     def __init__(self, preset: str = DEFAULT_PRESET, **settings: Any) -> None:
         base, _, tuning = preset.strip().upper().replace("-", "_").partition("_")
@@ -67,7 +68,8 @@ class QuantConfig(BaseModel):
             **_TARGETS.get(settings.get("target", ""), {}),
             **settings,
         }
-        is_coarse = merged.get("weights") == "int4" and not merged.get("dynamic")
+        is_coarse = merged.get("weights") == "int4" or merged.get("prune", "none") != "none"
+        is_coarse &= not merged.get("dynamic")
         merged.setdefault("tuning", tuning.lower() or ("gptq" if is_coarse else "none"))
         if merged.get("symmetric") and "activations" not in settings:
             merged["activations"] = merged.get("activations", "uint8").removeprefix("u")
@@ -91,12 +93,12 @@ class QuantConfig(BaseModel):
             )
         if self.dynamic and self.adjusts_by_data:
             raise NpulabError(
-                "dynamic quantization sees no data, which tuning and bias correction need. Drop one of them."
+                "dynamic quantization sees no data, which tuning, pruning and bias correction need. Drop one of them."
             )
 
     @property
     def adjusts_by_data(self) -> bool:
-        return self.bias_correction or self.tuning != "none"
+        return self.bias_correction or self.tuning != "none" or self.prune != "none"
 
     @property
     def changes_weights(self) -> bool:

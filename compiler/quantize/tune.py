@@ -4,6 +4,7 @@ A layer's squared output error is quadratic in its weights, so second moments of
 that the fit needs, and exact coordinate descent takes the place of the papers' gradient steps.
 AdaRound lets each weight round down or up. AdaQuant lets it take any step, and refits the bias.
 GPTQ rounds one input's weights after another, and moves those that are left to make up for the error.
+A pruned weight is one whose only step is 0, so each method also makes up for pruning.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ from ..graph.ir import Graph, Node
 from ..graph.layers import LAYERS, has_bias, has_matrix
 from ..lower.windows import windows
 from .config import QuantConfig
+from .prune import kept_weights
 from .qdq import activation_quantizers, apply_record, from_rows, spread, weight_bounds, weight_rows
 from .record import Record
 from .selection import weighted_layers
@@ -115,10 +117,10 @@ def _descend(
     return steps
 
 
-def _compensated(weights: Array, scale: Array, bounds: tuple[int, int], curvature: Array) -> Array:
+def _compensated(weights: Array, scale: Array, low: Array, high: Array, curvature: Array) -> Array:
     """The steps. The inputs that carry the most energy are rounded first."""
     order = np.argsort(-np.diagonal(curvature, axis1=1, axis2=2).sum(0), kind="stable")
-    weights, scale = weights[..., order], scale[..., order]
+    weights, scale, low, high = (each[..., order] for each in (weights, scale, low, high))
     inverse = np.linalg.inv(curvature[:, order][:, :, order].astype(np.float64))
     shares = np.linalg.cholesky(inverse).swapaxes(1, 2).astype(np.float32)
     steps = np.empty_like(weights)
@@ -126,7 +128,8 @@ def _compensated(weights: Array, scale: Array, bounds: tuple[int, int], curvatur
         end = min(first + _COLUMNS, len(order))
         errors = np.empty_like(weights[..., first:end])
         for k in range(first, end):
-            steps[..., order[k]] = rounded = np.rint(weights[..., k] / scale[..., k]).clip(*bounds)
+            rounded = np.rint(weights[..., k] / scale[..., k]).clip(low[..., k], high[..., k])
+            steps[..., order[k]] = rounded
             errors[..., k - first] = (weights[..., k] - rounded * scale[..., k]) / shares[
                 :, None, k, k
             ]
@@ -139,7 +142,7 @@ def _fitted(
     weights: Array,
     bias: Array | None,
     scale: Array,
-    bounds: tuple[int, int],
+    bounds: tuple[Array, Array],
     seen: Moments,
     tuning: str,
 ) -> Array:
@@ -159,11 +162,14 @@ def _fitted(
     pull += damping[:, None] * weights
     low, high = np.floor(exact).clip(*bounds), np.ceil(exact).clip(*bounds)
     if tuning != "adaround":
-        low, high = (np.broadcast_to(np.float32(bound), steps.shape) for bound in bounds)
+        low, high = bounds
         best = np.linalg.solve(curvature, pull.swapaxes(1, 2)).swapaxes(1, 2)
         if tuning == "gptq":
-            return _compensated(best, scale, bounds, curvature) * scale
-        steps = np.rint(best / scale).clip(*bounds)
+            steps = _compensated(best, scale, low, high, curvature)
+            if high.all():  # with nothing pruned, descent has little left to gain
+                return steps * scale
+        else:
+            steps = np.rint(best / scale).clip(*bounds)
     return _descend(steps, scale, low, high, curvature, pull) * scale
 
 
@@ -249,8 +255,17 @@ def tune(
                 seen.y.shape
             )
         )
+        kept = np.ones((1, 1), bool)
+        if config.prune != "none":
+            energy = np.diagonal(seen.xx, axis1=1, axis2=2)[:, None] if seen.xx.ndim else 1
+            kept = kept_weights(
+                graph, node, (rows.reshape(shape) ** 2 * energy).reshape(rows.shape)
+            )
+        low, high = (
+            np.broadcast_to(np.float32(end) * kept, rows.shape).reshape(shape) for end in bounds
+        )
         weights = _fitted(
-            rows.reshape(shape), bias, scale.reshape(shape), bounds, seen, config.tuning
+            rows.reshape(shape), bias, scale.reshape(shape), (low, high), seen, config.tuning
         ).astype(np.float32)
         changed[node.inputs[1]] = from_rows(graph, node, weights.reshape(rows.shape))
         if refits:

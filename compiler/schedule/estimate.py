@@ -126,6 +126,7 @@ def _weight_traffic(
     tiling: Tiling, on_chip: OnChip, has_staged_inputs: bool, machine: Machine
 ) -> _Traffic:
     visits, per_byte = tiling.visits, 2**costs.RATE_BITS / machine.read_rate
+    per_byte *= tiling.nest.weights.coded_share if tiling.nest.weights else 1
     size = tiling.weight_tile_bytes + tiling.parameter_tile_bytes
     tile = costs.round_up(size, machine.ext_burst_bytes) * per_byte
     slab = _channel_tile_bytes(tiling) * tiling.slab * per_byte

@@ -15,6 +15,7 @@ from .cascades import Cascade
 from .grouping import form_cascades
 from .kinds import TILERS
 from .outlook import spilled_by
+from .packing import packed_for
 from .pipelining import balanced_stages, passed_on
 from .placement import Placed, place, place_for_good
 from .pool import Pool
@@ -214,7 +215,7 @@ class _Scheduler:
 
 def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
     """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
-    scheduler = _Scheduler(fitted_to(lowered, hw.l2m_size), hw, options, thrift)
+    scheduler = _Scheduler(fitted_to(packed_for(lowered, hw), hw.l2m_size), hw, options, thrift)
     if options.pipelined:
         return scheduler.pipeline()
     return scheduler.split() if options.split and hw.cores > 1 else scheduler.replicated()

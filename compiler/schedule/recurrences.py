@@ -1,6 +1,5 @@
 """A recurrence runs as one cascade, whose blocks are its steps."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from ...isa.types import Type
@@ -34,11 +33,7 @@ def _reading_its_weights(nest: Nest) -> Nest:
         "weights", element, size, True, lambda: weights.array().T.astype(element.numpy, order="C")
     )
     access = Access(View(buffer, shape, dense_strides(shape)), tuple(map(Index.of, dims)))
-    steps = list(nest.steps)
-    steps[nest.reduction] = replace(
-        steps[nest.reduction], op="mac.view", weights=None, access=access
-    )
-    return replace(nest, steps=tuple(steps))
+    return nest.with_reduction(op="mac.view", weights=None, access=access)
 
 
 def fitted_to(lowered: Lowered, l2m_size: int) -> Lowered:
@@ -49,15 +44,4 @@ def fitted_to(lowered: Lowered, l2m_size: int) -> Lowered:
         if sum(map(weight_bytes, each.nests)) > _WEIGHT_SHARE * l2m_size
         for nest in each.nests
     }
-
-    def anew(nests: tuple[Nest, ...]) -> tuple[Nest, ...]:
-        return tuple(swapped.get(nest, nest) for nest in nests)
-
-    if not swapped:
-        return lowered
-    return replace(
-        lowered,
-        nests=anew(lowered.nests),
-        regions=tuple(replace(region, nests=anew(region.nests)) for region in lowered.regions),
-        recurrences=tuple(Recurrence(anew(each.nests)) for each in lowered.recurrences),
-    )
+    return lowered.with_nests(swapped)

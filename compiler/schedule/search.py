@@ -33,6 +33,8 @@ _OUTSIDE_THE_ARRAY = dict.fromkeys(
         "launch_cycles",
         "l2m_port_bytes",
         "l2m_results",
+        "sparsity",
+        "weight_compression",
     )
     + tuple(key for key in Machine._fields if key.startswith(("ext_", "core_link_"))),
     0,
@@ -50,7 +52,7 @@ def signature(nest: Nest) -> Hashable:
             step.op, step.type,
             tuple(s.type if isinstance(s, PerChannel) else s if isinstance(s, tuple) else None for s in step.sources),
             access and (access.view.shape, access.view.strides, access.view.buffer.type, access.index, access.clamp, access.rows and access.rows.shape),
-            weights and (weights.type, weights.block),
+            weights and (weights.type, weights.block, weights.coded_share),
             0 if step.table is None else step.table.nbytes,
         ))  # fmt: skip
     return nest.dims, tuple(steps)
@@ -147,9 +149,11 @@ def array_candidates(
             del _ANSWERS[next(iter(_ANSWERS))]
         answer, tiler = [], tiler_of(machine)
         for batch in tiler.candidates(nest, sizes, machine):
-            is_narrow = not widest or batch.extent(widest.dim, Level.INNER) <= widest.size
+            is_allowed = not widest or batch.extent(widest.dim, Level.INNER) <= widest.size
+            if nest.k_grain > 1:
+                is_allowed &= batch.tile[nest.reduced[-1]] % nest.k_grain == 0
             fits = np.flatnonzero(
-                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins) & is_narrow
+                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins) & is_allowed
             )
             if len(fits):
                 tiling = _with_slabs(_promising(batch.some(fits), machine), tiler.SLAB_DIVISORS)

@@ -307,7 +307,7 @@ class Tiling:
             return 0
         if not self.nest.is_product:
             return self.groups * self.k * self.n * weights.type.bytes
-        return self.groups * packed_bytes(self.k, self.n, weights.type.bits) + self.block_word_bytes
+        return packed_bytes(self.k, self.groups * self.n, weights.type.bits) + self.block_word_bytes
 
     @cached_property
     def parameter_tile_bytes(self) -> Count:

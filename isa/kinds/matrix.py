@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hwconfigs.keys import words_of
-from ..costs import Count, Machine, bus_bound_cycles, ceil_div, multiplier_passes, round_up
+from ..costs import (
+    Count,
+    Machine,
+    bus_bound_cycles,
+    ceil_div,
+    depth_at_once,
+    multiplier_passes,
+    round_up,
+)
 from ..table import Duty
 from .kind import MOVERS, Engine, Kind
 
@@ -96,9 +104,8 @@ def depth_pieces(machine: Machine, product: Product) -> Count:
         run = product.depth * (product.row_taps if machine.im2col == _ROW_OF_TAPS else 1)
     if product.block:  # a column's sum is scaled on its way out, so it stays within a block
         run = np.minimum(run, product.block)
-    return product.k // run * ceil_div(run, machine.array_rows) + ceil_div(
-        product.k % run, machine.array_rows
-    )
+    rows = machine.array_rows * depth_at_once(machine, product.b_bits)
+    return product.k // run * ceil_div(run, rows) + ceil_div(product.k % run, rows)
 
 
 def channel_pieces(machine: Machine, product: Product) -> Count:
@@ -122,7 +129,8 @@ def array_cycles(machine: Machine, product: Product) -> Count:
     pieces = product.groups * channel_pieces(machine, product)
     if machine.dataflow == OS:
         blocks = ceil_div(product.k, product.block) if product.block else 0
-        streaming = product.k * passes + blocks * machine.multiply_cycles
+        steps = ceil_div(product.k, depth_at_once(machine, product.b_bits))
+        streaming = steps * passes + blocks * machine.multiply_cycles
         pieces = pieces * ceil_div(product.positions, machine.array_rows)
         return ceil_div(pieces, arrays) * _piece_cycles(machine, streaming)
     pace = max(passes, machine.multiply_cycles) if product.block else passes
@@ -146,6 +154,7 @@ def weight_reads(machine: Machine, product: Product) -> Count:
 def matmul_cycles(machine: Machine, product: Product, a_paid: Count, b_paid: Count) -> Count:
     # Each array has a port to L2M that is as wide as its edge.
     port = machine.arrays * machine.array_rows * machine.multiplier_bits // 8
+    port *= depth_at_once(machine, product.b_bits)
     feeding = ceil_div(a_paid * activation_reads(machine, product), port)
     busy = np.maximum(array_cycles(machine, product), feeding)
     return bus_bound_cycles(machine, busy, b_paid * weight_reads(machine, product))

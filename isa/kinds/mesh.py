@@ -5,7 +5,7 @@ As in `isa.costs`, each cost works on integers, on arrays of candidates, and in 
 
 import numpy as np
 
-from ..costs import Count, Machine, ceil_div, multiplier_passes
+from ..costs import Count, Machine, ceil_div, depth_at_once, multiplier_passes
 from ..table import Duty
 from .kind import MOVERS, Engine, Kind
 
@@ -38,7 +38,8 @@ def flow_cycles(machine: Machine, paid: Count, bytes_per_pe: Count) -> Count:
 def mac_pe_cycles(
     machine: Machine, k: Count, n: Count, a_bits: int, b_bits: int, block: int
 ) -> Count:
-    cycles = ceil_div(k * n * multiplier_passes(a_bits, b_bits, 8), machine.macs_per_pe)
+    steps = ceil_div(k, depth_at_once(machine, b_bits))
+    cycles = ceil_div(steps * n * multiplier_passes(a_bits, b_bits, 8), machine.macs_per_pe)
     if block:  # the ALU applies each block's multiplier
         return (
             cycles + ceil_div(n * ceil_div(k, block), machine.alu_lanes) * machine.multiply_cycles

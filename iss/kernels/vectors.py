@@ -18,7 +18,7 @@ from ...isa.types import SCALE_EXPONENT_BIAS, Type
 SLACK = 320
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 INT, VOID = types.int64, types.void
-_STORED = [element for element in Type if element is not Type.i4]
+_STORED = [element for element in Type if not element.is_packed]
 
 
 class VectorType(types.Type):

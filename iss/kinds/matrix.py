@@ -78,10 +78,10 @@ def on_chip_cycles(
         return matrix.flow_cycles(machine, l2m_bytes)
     positions = ins.active[0] * ins.active[1] * ins.active[2] * ins.active[3]
     if ins.duty == Duty.matmul:
-        count_macs(ins, positions, events)
+        count_macs(ins, machine, positions, events)
         return _matmul_cycles(ins, machine, l2m_bytes, window_bytes, events)
     if ins.duty == Duty.multiply:
-        count_macs(ins, positions, events)
+        count_macs(ins, machine, positions, events)
         a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]
         busy = matrix.vector_mac_cycles(
             machine, positions * ins.n, ins.k, a_bits, b_bits, ins.block

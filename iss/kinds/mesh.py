@@ -54,6 +54,7 @@ def on_chip_cycles(
     if ins.family == Family.FLOW:
         return mesh.flow_cycles(machine, l2m_bytes, elements * BYTES[ins.tensor.type])
     pes = ins.active[0] * ins.active[1] * ins.active[2] * ins.active[3]
+    events.broadcast_bytes += l2m_bytes * (pes // ins.active[0])
     if ins.duty == Duty.exchange:
         if ins.family == Family.SHIFT:
             busy = _shift_cycles(ins, machine)
@@ -63,11 +64,15 @@ def on_chip_cycles(
     elif ins.duty == Duty.multiply:
         a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]
         busy = mesh.mac_pe_cycles(machine, ins.k, ins.n, a_bits, b_bits, ins.block)
-        count_macs(ins, pes, events)
+        count_macs(ins, machine, pes, events)
+        if ins.family == Family.PRODUCT:  # `a` comes from LRM again for each further channel
+            steps = costs.ceil_div(ins.k, costs.depth_at_once(machine, b_bits))
+            events.operand_bytes += pes * steps * (ins.n - 1) * BYTES[ins.a.type]
     else:
         operations = elements * (ins.k if ins.family == Family.REDUCE else 1)
         each = count_alu_work(ins, machine, pes * operations, events)
         busy = costs.lane_cycles(
             machine, machine.alu_lanes, operations, each, ins.duty == Duty.requantize
         )
+    events.pe_cycles += pes * busy
     return costs.bus_bound_cycles(machine, busy, l2m_bytes)

@@ -3,12 +3,14 @@
 from ...isa import costs
 from ...isa.costs import Machine
 from ..jit import inner
-from ..records import BYTES, Record
+from ..records import BITS, BYTES, Record
 
 
 @inner
-def count_macs(ins: Record, positions: int, events: Record) -> None:
-    events.macs += positions * ins.k * ins.n * BYTES[ins.a.type] * BYTES[ins.b.type]
+def count_macs(ins: Record, machine: Machine, positions: int, events: Record) -> None:
+    """In passes through an 8-bit multiplier."""
+    steps = costs.ceil_div(ins.k, costs.depth_at_once(machine, BITS[ins.b.type]))
+    events.macs += positions * steps * ins.n * BYTES[ins.a.type] * BYTES[ins.b.type]
 
 
 @inner

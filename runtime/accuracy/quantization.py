@@ -17,6 +17,7 @@ from ...compiler.lower.ranges import Ranges, ranges_text
 from ...compiler.pipeline import plain_form, simplify
 from ...compiler.quantize.config import QuantConfig
 from ...compiler.quantize.ports import with_integer_ports
+from ...compiler.quantize.prune import is_pruned
 from ...compiler.quantize.qdq import apply_record, check_record, opset_needed
 from ...compiler.quantize.record import Record, digest_of, read_record, record_text
 from ...compiler.quantize.selection import is_quantized, weighted_layers
@@ -53,6 +54,8 @@ from .fitting import fitted_to
 
 log = logging.getLogger("npulab")
 _LEAST_COSINE, _MOST_WARNINGS = 0.99, 5
+_REMEDY = "add --min-cosine 0.99, or --smooth 0.5 for a transformer, or use --preset A16W8"
+_PRUNING_REMEDY = "train the model with its 2:4 pattern, as pruning alone loses the most"
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Quantized:
     quantized_bytes: int
     outputs: tuple[Loss, ...] = ()  # against the float model, on up to eight of the samples
     widened: tuple[str, ...] = ()  # the tensors and layers to which `min_cosine` gave more bits
+    pruned: tuple[str, ...] = ()  # the layers that `prune` made sparse
 
 
 def _float_graph(spec: ModelSpec) -> tuple[Graph, Network]:
@@ -224,8 +228,10 @@ def quantize(
         size = draft_model(drafts, result, out, out.stem)
     float_bytes = sum(array.nbytes for array in source.constants.values())
     written = None if config.dynamic else record_path
+    layers = weighted_layers(graph) if config.prune != "none" else []
+    changed = tuple(widened), tuple(node.name for node in layers if is_pruned(graph, node))
     return Quantized(
-        out, ranges_path, written, float_path, count, float_bytes, size, lost, tuple(widened)
+        out, ranges_path, written, float_path, count, float_bytes, size, lost, *changed
     )
 
 
@@ -249,13 +255,14 @@ def _reported(found: list[Loss], config: QuantConfig) -> tuple[Loss, ...]:
         (lost for lost in found if lost.cosine < (config.min_cosine or _LEAST_COSINE)),
         key=lambda each: each.cosine,
     )
+    remedy = _REMEDY if config.prune == "none" else _PRUNING_REMEDY
     for lost in poor[:_MOST_WARNINGS]:
         log.warning(
             "output '%s' keeps a cosine of only %.3f with the float model. Calibrate on real data, and "
-            "add --min-cosine 0.99, or --smooth 0.5 for a transformer, or use --preset A16W8; "
-            "'npulab layers' shows where it is lost",
+            "%s; 'npulab layers' shows where it is lost",
             lost.name,
             lost.cosine,
+            remedy,
         )
     return tuple(found)
 

@@ -80,6 +80,9 @@ def quantize(
     cache: Annotated[
         Text, Option(metavar="float|int8", help="A decoder's keys and values.")
     ] = None,
+    prune: Annotated[
+        Text, Option(metavar="2:4", help="Zero two of every four weights, for sparsity=2:4.")
+    ] = None,
     exclude_ops: Annotated[
         list[str] | None, Option(metavar="OP,OP", help="Operator types to leave in float.")
     ] = None,
@@ -107,7 +110,7 @@ def quantize(
         "block_size": block_size, "dynamic": dynamic, "equalize": equalize,
         "bias_correction": bias_correction, "exclude_ops": shared.names(exclude_ops),
         "exclude_nodes": shared.names(exclude_nodes), "min_cosine": min_cosine, "smooth": smooth,
-        "headroom": headroom, "tuning": tuning, "cache": cache,
+        "headroom": headroom, "tuning": tuning, "cache": cache, "prune": prune,
     }  # fmt: skip
     config = QuantConfig(
         preset, **{key: value for key, value in given.items() if value is not None}
@@ -139,6 +142,8 @@ def quantize(
     )
     if result.widened:
         print(f"widened {len(result.widened)}: {plain_text(', '.join(result.widened))}")
+    if config.prune != "none":
+        print(f"pruned {len(result.pruned)} layer(s) to {config.prune}")
     for lost in result.outputs:
         print(
             f"{plain_text(lost.name)}: cosine {lost.cosine:.5f}, SNR {lost.snr_db:.1f} dB against the float model"

@@ -32,7 +32,7 @@ class Roofline(NamedTuple):
             seconds = max(region.cycles / hw.clock, size / bandwidth)
             macs = region.macs - region.skipped_macs
             regions.append((macs / size, macs / seconds, region.cycles))
-        return Roofline(hw.mac_units * hw.clock, bandwidth, regions)
+        return Roofline(hw.mac_units * hw.most_depth_at_once * hw.clock, bandwidth, regions)
 
 
 def draw_roofline(axes: Any, report: Report) -> None:
@@ -56,7 +56,7 @@ def draw_roofline(axes: Any, report: Report) -> None:
     )
     axes.scatter(
         [overall],
-        [max(1e-9, report.mac_utilization * peak)],
+        [max(1e-9, macs / max(1e-9, report.latency_ms) / 1e9)],
         marker="*",
         s=220,
         color="#d55e00",

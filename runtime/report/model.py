@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from ...hwconfigs.errors import NpulabError, first_problem
 from ...hwconfigs.files import PathLike, check_format, read_json
 from ...hwconfigs.technology import Technology, read_technology
+from ...isa.costs import Machine, depth_at_once
 from ...isa.program import FixedPoint, Manifest, Region, Tensor
 from ...isa.table import CYCLE_CLASSES
+from ...iss.area import floorplan
 from ...iss.floors import region_floor, run_floor
-from ...iss.power import area_mm2, energy_mj
+from ...iss.power import energy_mj
 from ...iss.simulator import Simulator
 from ...iss.statistics import statistics_of
 from ..validation.results import Validation
@@ -90,6 +92,8 @@ class Report(_Figures):
     fps_per_watt: float
     area_mm2: float
     dram_energy_mj: float
+    total_power_mw: float = 0.0
+    volts: float = 0.0
     energy_breakdown_mj: dict[str, float]
     area_breakdown_mm2: dict[str, float]
     regions: list[RegionReport]
@@ -103,6 +107,13 @@ class Report(_Figures):
     command: str = ""
     warnings: list[str] = []
     host: Host = Host()
+
+    @model_validator(mode="after")
+    def _with_total_power(self) -> "Report":
+        """An older report lacks it, but has all that it follows from."""
+        if not self.total_power_mw and self.latency_ms:
+            self.total_power_mw = self.power_mw + 1000 * self.dram_energy_mj / self.latency_ms
+        return self
 
     def figures(self) -> dict[str, int | float]:
         """The top-level numbers."""
@@ -135,12 +146,19 @@ def _breakdown(row: Any) -> Breakdown:
     return Breakdown(**dict(zip(CYCLE_CLASSES, row.tolist(), strict=True)))
 
 
+def _multiplier_turns(region: Region, machine: Machine) -> float:
+    """Its MACs, without those that a causal mask, sparse weights or 4-bit multipliers save."""
+    products = region.work.products if region.work else []
+    saved = sum(p.macs - p.macs / depth_at_once(machine, p.b_bits) for p in products)
+    return region.macs - region.skipped_macs - saved
+
+
 def report_of(simulator: Simulator, technology: PathLike | Technology | None = None) -> Report:
     hw, manifest, found = simulator.hw, simulator.program.manifest, statistics_of(simulator)
     declared, regions = {region.label: region for region in manifest.regions}, []
     table = read_technology(hw.process_nm, technology)
-    energy, area = energy_mj(found.events, found.breakdown.sum(1), hw, table), area_mm2(hw, table)
-    dram = energy.pop("dram")
+    energy = energy_mj(found.events, found.breakdown.sum(1), hw, table)
+    dram, area = energy.pop("dram"), floorplan(hw, table).area_mm2
     for number, label in enumerate(found.labels):
         region, events = (
             declared.get(label) or Region(label=label, name=label),
@@ -184,11 +202,12 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
         fps_per_watt=1000 * _batch(manifest) / on_chip if on_chip else 0.0,
         area_mm2=sum(area.values()),
         dram_energy_mj=float(dram.sum()),
+        volts=table.volts(hw.process_nm, hw.clock),
         energy_breakdown_mj={name: float(part.sum()) for name, part in energy.items()},
         area_breakdown_mm2=area,
         breakdown=_breakdown(found.breakdown.sum(0)),
         macs=macs,
-        mac_utilization=(macs - sum(r.skipped_macs for r in regions))
+        mac_utilization=sum(_multiplier_turns(r, simulator.machine) for r in manifest.regions)
         / max(1, found.cycles * hw.mac_units),
         ext_read_bytes=read,
         ext_write_bytes=written,
@@ -201,7 +220,7 @@ def report_of(simulator: Simulator, technology: PathLike | Technology | None = N
         inputs=_ports(manifest, manifest.inputs),
         outputs=_ports(manifest, manifest.outputs),
         fixed_point=manifest.fixed_point,
-        warnings=list(manifest.warnings),
+        warnings=[*manifest.warnings, *table.clock_warnings(hw.process_nm, hw.clock)],
     )
 
 

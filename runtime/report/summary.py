@@ -74,7 +74,11 @@ def summary_rows(report: Report) -> list[Sequence[Any]]:
             f"{report.energy_mj:.3g} mJ, and {report.dram_energy_mj:.3g} mJ in DRAM",
         ),
         ("power on chip", f"{report.power_mw:,.1f} mW, {report.fps_per_watt:,.0f} FPS/W"),
-        ("area", f"{report.area_mm2:.3g} mm² at {report.hw['process_nm']} nm"),
+        ("power with DRAM", f"{report.total_power_mw:,.1f} mW"),
+        (
+            "area",
+            f"{report.area_mm2:.3g} mm² at {report.hw['process_nm']} nm and {report.volts:.2f} V",
+        ),
         ("spill area", format_size(report.temp_ext_bytes)),
     ]
 

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from npulab.runtime import HWConfig, Job
 
+MESH_POWER_MW = 1518.5  # ResNet-18 on qc-u, in Quadric's tutorial
 RESNET50_MACS, RESNET50_BYTES = 4_089_184_256, 25_502_912 + 2 * 11_113_984
 
 

@@ -11,7 +11,8 @@ from npulab.isa.expr import Expr
 from npulab.isa.parser import parse_program
 from npulab.isa.syntax import Indexed
 
-BITS = {"u8": 8, "i8": 8, "u16": 16, "i16": 16, "i32": 32, "i64": 64, "i4": 4}
+READS = ("read", "gather", "unpack")
+BITS = {"u8": 8, "i8": 8, "u16": 16, "i16": 16, "i32": 32, "i64": 64, "i4": 4, "s8": 5, "s4": 3}
 LANES = ("@g", "@z", "@y", "@x", "@i", "@j", "@k", "@l")
 
 
@@ -189,11 +190,17 @@ class Costs:
             32 - self.number("bits") - self.number("shift")
         ) * 2 ** self.number("bits")
         bus = sum(
-            (entries.get(op, groups * n) if key == "b" else groups * n) * self.bits(key) // 8
+            up((entries.get(op, groups * n) if key == "b" else groups * n) * self.bits(key), 8)
             for key in on_bus
         )
         bus += 4 * groups * n * (self.blocks() - 1) if self.blocks() else 0
         return bus + (self.through_view("b", [groups, 1, 1, 1, k, n]) if op == "mac.view" else 0)
+
+    def at_once(self):
+        element = self.operands["b"].name
+        return {"bus.s8": 2, "bus.i4": self.hw.int4_macs, "bus.s4": 2 * self.hw.int4_macs}.get(
+            element, 1
+        )
 
     def blocks(self):
         return up(self.number("k"), self.number("block")) if self.number("block") else 0
@@ -216,7 +223,10 @@ class Costs:
     def on_pe(self):
         hw, n, k = self.hw, self.number("n"), self.number("k", 1)
         if self.op.startswith("mac"):
-            busy = up(k * n * up(self.bits("a"), 8) * up(self.bits("b"), 8), hw.macs_per_pe)
+            busy = up(
+                up(k, self.at_once()) * n * up(self.bits("a"), 8) * up(self.bits("b"), 8),
+                hw.macs_per_pe,
+            )
             return busy + up(n * self.blocks(), hw.alu_lanes) * hw.multiply_cycles
         if self.op.startswith("combine"):
             hop = up(n * self.bits("a") // 8, hw.link_bytes) + up(n, hw.alu_lanes)
@@ -258,17 +268,19 @@ class Costs:
 
         pieces = active[0] * up(n, width)
         if stays == "os":
-            stream = k * passes + self.blocks() * hw.multiply_cycles
+            stream = up(k, self.at_once()) * passes + self.blocks() * hw.multiply_cycles
             busy = up(pieces * up(positions, rows), hw.arrays) * piece(stream)
         else:
-            pieces *= k if depthwise else sum(up(run, rows) for run in self.runs_of_k())
+            pieces *= (
+                k if depthwise else sum(up(run, rows * self.at_once()) for run in self.runs_of_k())
+            )
             pace = max(passes, hw.multiply_cycles if self.blocks() else 1)
             by_pieces = up(pieces, hw.arrays) * piece(positions * pace)
             busy = min(by_pieces, pieces * piece(up(positions, hw.arrays) * pace))
         read = self.through_view("a", active + self.number("each")) * (
             1 if depthwise else up(n, width)
         )
-        busy = max(busy, up(read, hw.arrays * rows * hw.multiplier_bits // 8))
+        busy = max(busy, up(read, hw.arrays * rows * hw.multiplier_bits // 8 * self.at_once()))
         return busy, up(positions, rows) if stays == "os" else 1
 
     def computing_engine(self):
@@ -277,18 +289,18 @@ class Costs:
         return "matrix" if self.op.startswith(("matmul", "sync.matrix")) else "alu"
 
     def engine_and_cycles(self):
-        hw = self.hw
+        hw, mover = self.hw, "read" if self.op in READS else self.op
         if self.number("when", 1) <= 0:
-            moves = self.op in ("read", "gather", "write", "load", "store")
+            moves = self.op in (*READS, "write", "load", "store")
             if not self.op.startswith("sync."):
-                return self.op.replace("gather", "read") if moves else self.computing_engine(), 1
+                return mover if moves else self.computing_engine(), 1
         if self.op.startswith("sync."):
             moves = self.op[5:] in ("read", "write", "load", "store")
             return self.op[5:] if moves else self.computing_engine(), 1
         if self.op == "probe":
             return "alu", 1
-        if self.op in ("read", "gather", "write"):
-            return self.op.replace("gather", "read"), self.dma()
+        if self.op in (*READS, "write"):
+            return mover, self.dma()
         active = self.declared(self.operands["on"].name, "active", "shape")
         if self.op in ("load", "store"):
             key, each = "src" if self.op == "load" else "dst", self.number("each")

@@ -190,6 +190,11 @@ class Chunking:
     def lrm_bytes(self) -> int:
         return self._allocated[1]
 
+    def fits(self, lrm_size: int) -> bool:
+        sparse = (stage for stage in self.stages.stages if stage.nest.k_grain > 1)
+        cuts_quads = any(self.depth(stage).size % stage.nest.k_grain for stage in sparse)
+        return not cuts_quads and self.lrm_bytes <= lrm_size
+
     @cached_property
     def constant_bytes(self) -> int:
         tilings = map(self.tiling, self.stages.stages)

@@ -117,12 +117,12 @@ def _layouts(stages: Stages, stored: tuple[bool, ...], machine: Machine) -> Iter
             for most in _CHUNKS
         )
         chunkings = (chunking_of(stages, stored, groups, most, copies) for copies, most in tried)
-        if found := next((each for each in chunkings if each.lrm_bytes <= machine.lrm_size), None):
+        if found := next((each for each in chunkings if each.fits(machine.lrm_size)), None):
             yield RowLayout(found, shape[0], shape[1], dict(shape[2]))
             # A stage starts on the first chunk, so a few of them let loads and stores run beside it.
             size = max(found.chunks(row).size for row in stages.rows if row.is_split)
             finer = chunking_of(stages, stored, groups, max(_CHUNKS[-1], size // 4), found.copies)
-            if finer.most < size and finer.lrm_bytes <= machine.lrm_size:
+            if finer.most < size and finer.fits(machine.lrm_size):
                 yield RowLayout(finer, shape[0], shape[1], dict(shape[2]))
 
 
