@@ -22,6 +22,7 @@ from npulab.runtime import Job
 from npulab.runtime.debug.dumps import dump_irs
 from npulab.runtime.models import zoo
 from npulab.runtime.models.tflite.operators import CONVERTERS
+from npulab.runtime.report.fidelity import ERRORS
 
 DOCS = Path(__file__).parent
 
@@ -121,6 +122,10 @@ def passes() -> str:
     return table(("pass", "parameter", "effect"), rows)
 
 
+def errors() -> str:
+    return table(ERRORS.headers, ERRORS.rows)
+
+
 def tflite() -> str:
     return f"Its operators may be: {', '.join(sorted(CONVERTERS))}.\n"
 
@@ -150,7 +155,7 @@ def ir(name: str) -> str:
 def regenerated(text: str) -> str:
     parts = {
         part.__name__: part
-        for part in (instructions, hardware, presets, memories, operators, passes, tflite, models)
+        for part in (instructions, hardware, presets, memories, operators, passes, errors, tflite, models)
     }
     parts |= {f"{name}_ir": partial(ir, name) for name in _small_conv()}
     return re.sub(

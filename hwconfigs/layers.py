@@ -104,3 +104,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Layers:
     base = keys.pop("base", None if path.parent == _PRESETS else DEFAULT_PRESET)
     below = resolve(str(base), path.parent, (*chain, path)) if base else Layers({}, {})
     return below.changed(keys, str(path))
+
+
+def hardware_text(keys: Mapping[str, Any]) -> str:
+    """A file that holds all of a machine's keys."""
+    lines = {"format": FORMAT, "version": VERSION, **keys}
+    return "".join(f"{key}: {value}\n" for key, value in lines.items())

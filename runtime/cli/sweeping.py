@@ -1,75 +1,15 @@
 """sweep and diff."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ...hwconfigs.errors import NpulabError, suggest
+from ...hwconfigs.errors import NpulabError
 from . import options as shared
 from .jobs import IntegerIo, Objective, schedule_options
-
-_FILE_FORMAT = "npulab-sweep-spec"
-_FILE_KEYS = (
-    "version",
-    "models",
-    "hw",
-    "set",
-    "vary",
-    "where",
-    "pareto",
-    "best",
-    "out",
-    "workers",
-    "scheduler",
-    "parallel",
-    "shape",
-    "dim",
-    "outputs",
-    "fix",
-    "technology",
-    "integer_io",
-    "objective",
-)
-
-
-def _read_sweep_file(path: Path) -> dict[str, Any]:
-    """Its keys are the flags' names. Mappings become KEY=VALUE lists, and paths start from the file."""
-    from ...hwconfigs.files import check_format, read_yaml
-
-    keys: dict[str, Any] = {}
-    for typed, value in read_yaml(path).items():
-        key = {"model": "models", "constraints": "where"}.get(
-            name := typed.lower().replace("-", "_"), name
-        )
-        if key not in _FILE_KEYS:
-            raise NpulabError(f"{path}: there is no key '{typed}'. {suggest(key, _FILE_KEYS)}")
-        if isinstance(value, dict):
-            value = [
-                f"{k}={', '.join(map(str, v)) if isinstance(v, list) else v}"
-                for k, v in value.items()
-            ]
-        items = [
-            str(item)
-            for item in (value if isinstance(value, list) else [value])
-            if item is not None
-        ]
-        keys[key] = [
-            str(path.parent / item)
-            if key in ("models", "hw", "technology")
-            and len(item) < 255
-            and (path.parent / item).exists()
-            else item
-            for item in items
-        ]
-    if not all(
-        item.isdecimal() and len(item) < 5 and int(item) for item in keys.get("workers", ())
-    ):
-        raise NpulabError(f"{path}: workers: must be a positive whole number.")
-    header = {"format": _FILE_FORMAT, "version": (keys.get("version") or [1])[0]}
-    check_format(path, header, _FILE_FORMAT, 1)
-    return keys
 
 
 def sweep(
@@ -79,7 +19,10 @@ def sweep(
     ],
     vary: Annotated[
         list[str] | None,
-        Option(metavar="KEY=V1,V2", help="Values, or ranges such as 1MB:16MB:x2 and 8:32:8."),
+        Option(
+            metavar="KEY=V1,V2",
+            help="Values, ranges such as 1MB:16MB:x2 and 8:32:8, or a link such as 2*array_rows.",
+        ),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Results go here. The same command resumes.")
@@ -112,50 +55,81 @@ def sweep(
     json: shared.Json = False,
     integer_io: IntegerIo = False,
     objective: Objective = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", min=1, help="Search the space, and time at most N configs.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="Of that search. Default: 0.")
+    ] = None,
+    prompt: Annotated[
+        int | None, Option(metavar="N", min=1, help="A decoder's, for time_to_first_token_ms.")
+    ] = None,
+    context: Annotated[
+        int | None, Option(metavar="N", min=1, help="A decoder's, for tokens_per_s.")
+    ] = None,
 ) -> None:
-    """Time models on every combination of hardware keys, and validate the best."""
-    is_file = len(models) == 1 and models[0].lower().endswith((".yaml", ".yml"))
-    file = _read_sweep_file(Path(models[0])) if is_file else {"models": models}
+    """Find the machine that meets a requirement: time models on many, and validate the best."""
+    from ..sweeps.space import Space
+    from .sweep_files import SweepFile
 
-    def one(key: str, flag: Any) -> Any:
-        return flag or ",".join(file.get(key, ())) or None
+    is_file = len(models) == 1 and models[0].lower().endswith((".yaml", ".yml"))
+    file = SweepFile(Path(models[0])) if is_file else None
 
     def many(key: str, flags: list[str] | None) -> list[str]:
-        return [*file.get(key, ()), *(flags or ())]
+        return [*(file.texts(key) if file else ()), *(flags or ())]
+
+    def one(key: str, flag: Any) -> Any:
+        return flag or ",".join(many(key, None)) or None
+
+    def number(key: str, flag: int | None) -> Any:
+        return file.number(key) if file and flag is None else flag
 
     varied = shared.pairs("--vary", many("vary", vary), "l2m_size=1MB,2MB,4MB")
-    if not varied or not one("out", out):
+    changed = shared.pairs("--set", many("set", settings), "l2m_size=8MB")
+    candidates = [hw] if hw else (file and file.candidates()) or None
+    space = Space(candidates, varied, changed)  # refuses a bad range before the compiler loads
+    if not space.columns or not one("out", out):
         raise NpulabError("a sweep needs --vary KEY=V1,V2,... and --out DIR.")
-    machine = shared.hardware(one("hw", hw), many("set", settings))
-    from ..sweeps.space import Space
-
-    Space(machine, varied)  # refuses a bad range before the compiler loads
+    if not number("budget", budget):
+        space.check_size()
+    from ..report.table import shown
+    from ..sweeps import findings
     from ..sweeps.driver import sweep as run_sweep
-    from ..sweeps.pages import sweep_findings, sweep_table
 
     if (by_host := str(one("integer_io", integer_io) or False).lower()) not in ("true", "false"):
         raise NpulabError(f"{models[0]}: integer_io: must be true or false.")
     options = schedule_options(by_host == "true", one("objective", objective))
     result = run_sweep(
-        file.get("models", []), varied, one("out", out), machine, where=many("where", where),
-        pareto=shared.names(one("pareto", pareto) or "fps,area_mm2"), best=one("best", best),
-        workers=int(one("workers", workers) or 0), scheduler=one("scheduler", scheduler),
+        file.models() if file else models, varied, one("out", out), candidates, settings=changed,
+        where=many("where", where), pareto=one("pareto", pareto) or "fps,area_mm2",
+        best=one("best", best), budget=number("budget", budget), seed=number("seed", seed) or 0,
+        prompt=number("prompt", prompt), context=number("context", context),
+        workers=number("workers", workers), scheduler=one("scheduler", scheduler),
         command=shared.command_line(), parallel=one("parallel", parallel) or "auto",
-        technology=one("technology", technology), ranges=ranges, options=options,
+        technology=one("technology", technology), ranges=one("ranges", ranges), options=options,
         **shared.graph_choices(many("shape", shape), many("dim", dim), one("outputs", outputs), many("fix", fix)),
     )  # fmt: skip
     if json:
         shared.print_json(result.content())
+        for line in () if result.chosen else findings.recommendation(result):
+            logging.getLogger("npulab").warning("%s", line)
     else:
-        shared.print_table(
-            *sweep_table(result, "Pareto front", [row for row in result.rows if row["pareto"]])
+        judged = result.chosen or result.nearest
+        tables = [
+            findings.design_table(result, "Pareto front", result.front),
+            findings.model_table(result, judged or result.designs[0]),
+            *([findings.margin_table(result, judged)] if judged else []),
+        ]
+        for table in (table for table in tables if table.rows):
+            shared.print_table(*table)
+            print()
+        lines = (
+            *findings.recommendation(result),
+            *findings.outlook(result),
+            *findings.verdicts(result),
         )
-        print(
-            "",
-            *sweep_findings(result),
-            f"wrote {Path(one('out', out), 'results.csv')} and report.html",
-            sep="\n",
-        )
+        print(*map(shown, lines), sep="\n")
+        print(f"wrote {Path(one('out', out), 'results.csv')} and report.html")
     if any(
         report.validation and not report.validation.passed
         for report in result.best_reports.values()

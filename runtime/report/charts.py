@@ -1,6 +1,5 @@
 """The charts that only the HTML pages have."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,37 +90,3 @@ def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
     axes.hlines(np.arange(len(rows) - 1) + 0.5, *axes.get_xlim(), color="white", linewidth=3)
     axes.set_yticks(range(len(rows)), names)
     finish(axes, "Engines (darker is busier)", "µs", "")
-
-
-def draw_pareto(
-    axes: Any, rows: Sequence[dict[str, Any]], x: str, y: str, best: Sequence[dict[str, Any]]
-) -> None:
-    timed = [row for row in rows if row["status"] == "ok"]
-
-    def plot(chosen: Sequence[dict[str, Any]], *arguments: Any, **style: Any) -> None:
-        if chosen:
-            axes.plot(
-                *zip(*sorted((row[x], row[y]) for row in chosen), strict=True), *arguments, **style
-            )
-
-    plot(
-        [row for row in timed if not row["meets_constraints"]],
-        "x",
-        color="#aaaaaa",
-        markersize=4,
-        label="misses a constraint",
-    )
-    for number, model in enumerate(dict.fromkeys(row["model"] for row in timed)):
-        own, colour = (
-            [row for row in timed if row["model"] == model and row["meets_constraints"]],
-            f"C{number % 10}",
-        )
-        plot(own, ".", color=colour, alpha=0.4)
-        plot(
-            [row for row in own if row["pareto"]],
-            "o-",
-            color=colour,
-            label=f"front: {label(model, 24)}",
-        )
-    plot(best, "*", color="#d55e00", markersize=16, label="best")
-    finish(axes, "Pareto front", x, y)

@@ -12,7 +12,7 @@ from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.keys import unit_of
 from ...isa.table import CYCLE_CLASSES
 from ...iss.simulator import Simulator
-from . import charts, plots
+from . import charts, fidelity, plots
 from .model import Report
 from .summary import tables_of, verdict_of
 from .table import Table, as_csv, as_markdown, is_numeric, shown
@@ -24,15 +24,13 @@ def chart(text: str, height: float, draw: Callable[..., None], *arguments: Any) 
     return text, base64.b64encode(plots.picture(figure, "png")).decode()
 
 
-def page(**parts: Any) -> str:
-    from jinja2 import Template
+def page(template: str, **parts: Any) -> str:
+    from jinja2 import Environment, FileSystemLoader
 
-    source = (Path(__file__).parent / "page.html.jinja").read_text(encoding="utf-8")
-    return str(
-        Template(source, autoescape=True, trim_blocks=True).render(
-            shown=shown, is_numeric=is_numeric, **parts
-        )
-    )
+    folder = FileSystemLoader(Path(__file__).parent)
+    environment = Environment(loader=folder, autoescape=True, trim_blocks=True)
+    environment.globals.update(shown=shown, is_numeric=is_numeric, fidelity=fidelity)
+    return environment.get_template(f"{template}.html.jinja").render(**parts)
 
 
 def hardware_table(hw: HWConfig) -> Table:
@@ -79,11 +77,12 @@ def _command(report: Report) -> str:
 
 def _run_page(report: Report, simulator: Simulator) -> str:
     energy = [
-        (part, mj, report.area_breakdown_mm2.get(part, ""))
-        for part, mj in report.energy_breakdown_mj.items()
+        (part, report.energy_breakdown_mj.get(part, ""), report.area_breakdown_mm2.get(part, ""))
+        for part in {**report.area_breakdown_mm2, **report.energy_breakdown_mj}
     ]
     *tables, summary = tables_of(report)
     return page(
+        "page",
         title=f"npulab run: {report.model}",
         findings=[
             f"Validation: {verdict_of(report)}. {limits_of(report)}",
@@ -94,7 +93,8 @@ def _run_page(report: Report, simulator: Simulator) -> str:
             ("FPS", shown(report.fps)),
             ("cycles", shown(report.cycles)),
             ("MAC utilization", f"{report.mac_utilization:.1%}"),
-            ("power", f"{report.power_mw:,.0f} mW"),
+            ("power on chip", f"{report.power_mw:,.0f} mW"),
+            ("with DRAM", f"{report.total_power_mw:,.0f} mW"),
             ("area", f"{report.area_mm2:.3g} mm²"),
         ],
         charts=[

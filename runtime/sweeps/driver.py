@@ -1,162 +1,99 @@
-"""Runs a sweep: what is not yet stored is timed, then ranked, and the best point is validated."""
+"""Runs a sweep: points are timed and ranked, and the best is validated."""
 
-import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
+from itertools import count
+from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from ...compiler.graph.ir import SHAPES_ONLY, Graph, distinct
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike
 from ...hwconfigs.guard import Guard, guarding, has_format
-from ...hwconfigs.technology import read_technology
+from ...hwconfigs.layers import FORMAT as HW_FORMAT
+from ...hwconfigs.layers import hardware_text
+from ...hwconfigs.technology import Technology, read_technology
 from ...hwconfigs.writing import Drafts, replacing
+from ...iss.area import area_mm2
 from .. import arguments
 from ..data.tensors import file_names
-from ..job import Job
-from ..models.opening import is_program_folder
 from ..progress import progress_bar
 from ..report.table import as_csv, as_markdown
 from ..runs.run_folder import retire_run
+from .designs import Check, Design
 from .executors import pool_for
+from .goals import Constraint, Objective
 from .pages import sweep_page
 from .result import FORMAT, SweepResult
-from .space import Constraint, Objective, Row, Space, pareto_front
+from .space import Point, Space
 from .store import Store
-from .worker import code_version, pack, time_point
+from .timer import Timer
+from .values import MAX_POINTS
+from .workloads import Workload, workloads_of
 
 log = logging.getLogger("npulab")
 PAGE_MARK = "npulab"  # every page that npulab writes names it
+_MACHINE_FILE = "machine.yaml"
 
 
-class _Task(NamedTuple):
-    data: bytes
-    digest: str
-
-
-def _digest(graph: Graph, *others: object) -> str:
-    described = [(node.op, node.inputs, node.outputs, node.attributes) for node in graph.nodes]
-    digest = hashlib.sha256(
-        repr((described, graph.inputs, graph.outputs, graph.opsets, others)).encode()
-    )
-    for name, array in graph.constants.items():
-        digest.update(
-            f"{name}{array.shape}{array.dtype}".encode()
-            + np.ascontiguousarray(distinct(array)).tobytes()
-        )
-    return digest.hexdigest()
-
-
-class _Sweep:
+class _Judge:
     def __init__(
-        self, models: Mapping[str, Any], space: Space, store: Store, choices: Mapping[str, Any]
+        self,
+        timer: Timer,
+        workloads: list[Workload],
+        constraints: list[Constraint],
+        step: Callable[[], None],
     ) -> None:
-        self.models, self.space, self.store, self.choices = models, space, store, choices
-        self.tasks: dict[tuple[str, int], _Task] = {}
-        self.shapes_only: set[str] = set()
-        for process_nm in space.values.get("process_nm", [space.base.process_nm]):
-            technology = read_technology(process_nm, choices.get("technology"))
-        # Only the share of a batch that each core gets can change what is lowered.
-        for name in models:
-            for cores in space.values.get("cores", [space.base.cores]):
-                machine = HWConfig(cores=cores)
-                prepared, options = Job(models[name], machine, **choices).lowered()
-                digest = _digest(prepared.model, prepared.lowered.fixed_point, options, technology)
-                self.tasks[name, cores] = _Task(
-                    pack((prepared.lowered, options, technology)), digest
-                )
-                self.shapes_only |= {name} if SHAPES_ONLY in prepared.model.metadata else set()
+        self.timer, self.space, self.workloads, self.step = timer, timer.space, workloads, step
+        self.constraints = [[*constraints, *workload.constraints] for workload in workloads]
 
-    def job(self, name: str, point: Mapping[str, int]) -> Job:
-        return Job(self.models[name], self.space.base.replace(**point), **self.choices)
+    def _warnings(self, hw: HWConfig) -> list[str]:
+        return self.timer.technology.clock_warnings(hw.process_nm, hw.clock)
 
-    def entry(self, name: str, point: Mapping[str, int]) -> tuple[str, _Task, dict[str, int]]:
-        keys = self.space.keys_at(point)
-        task = self.tasks[name, keys["cores"]]
-        return (
-            hashlib.sha256(repr((task.digest, keys, code_version())).encode()).hexdigest()[:32],
-            task,
-            keys,
-        )
+    def area_at(self, point: Point) -> float:
+        """Infinite where the keys alone rule the point out."""
+        try:
+            hw = self.space.machine_at(point)
+        except NpulabError:
+            return inf
+        known = {**self.space.cells_at(point), "area_mm2": area_mm2(hw, self.timer.technology)}
+        holds = all(each.holds(known) for listed in self.constraints for each in listed)
+        return known["area_mm2"] if holds and not self._warnings(hw) else inf
 
-    def missing(self) -> Iterator[tuple[str, dict[str, int]]]:
-        points = (
-            (name, point) for name in self.models for point in self.space.points(for_speed=True)
-        )
-        return (pair for pair in points if self.entry(*pair)[0] not in self.store.points)
+    def _design(self, point: Point) -> Design:
+        cells = self.space.cells_at(point)
+        design = Design(point, [], [each.weight for each in self.workloads], [], [])
+        for workload, constraints in zip(self.workloads, self.constraints, strict=True):
+            row = {"model": workload.name, **cells, **self.timer.figures(workload, point)}
+            runs = row["status"] == "ok"
+            checks = [Check(each, row) for each in constraints if runs and each.applies_to(row)]
+            design.warnings = (
+                self._warnings(self.space.machine_at(point)) if runs else design.warnings
+            )
+            meets = runs and not design.warnings and all(check.holds for check in checks)
+            row |= {
+                "meets_constraints": meets,
+                "pareto": False,
+                "joint_pareto": False,
+                "shapes": workload.shapes,
+            }
+            design.rows.append(row)
+            design.checks += checks
+        return design
 
-    def time_missing(self, workers: int | None, scheduler: str | None) -> int:
-        total, count = len(self.models) * self.space.size, sum(1 for _ in self.missing())
-        if count < total:
-            log.info("%d of %d points are stored already", total - count, total)
-        if not count:
-            return 0
-        running: dict[Future[dict[str, Any]], tuple[str, str, dict[str, int]]] = {}
-        with (
-            pool_for(workers, scheduler) as (executor, width, check),
-            progress_bar("points", total) as update,
-        ):
-            finished = total - count
-
-            def collect(until: int) -> None:
-                nonlocal finished
-                while len(running) > until:
-                    if not (done := wait(running, 1, FIRST_COMPLETED).done):
-                        check()
-                    for future in done:
-                        self.store.add(*running.pop(future), future.result())
-                        update(finished := finished + 1, "")
-
-            for name, point in self.missing():
-                key, task, keys = self.entry(name, point)
-                running[executor.submit(time_point, task.data, keys, code_version())] = (
-                    key,
-                    name,
-                    point,
-                )
-                collect(width - 1)
-            collect(0)
-        return count
-
-    def row(self, name: str, point: Mapping[str, int], constraints: Iterable[Constraint]) -> Row:
-        row = {
-            "model": name,
-            **{self.space.columns[key]: value for key, value in point.items()},
-            **self.store.points[self.entry(name, point)[0]],
-        }
-        return {
-            **row,
-            "meets_constraints": row["status"] == "ok" and all(c.holds(row) for c in constraints),
-            "pareto": False,
-        }
-
-
-def _rank(result: SweepResult, by_model: list[list[Row]]) -> None:
-    for rows in by_model:
-        for row in pareto_front(
-            [row for row in rows if row["meets_constraints"]], result.objectives
-        ):
-            row["pareto"] = True
-    # A machine must serve every model, and is judged by its worst.
-    usable = [
-        (max(map(result.goal.cost, rows)), sum(row["latency_ms"] for row in rows), number)
-        for number, rows in enumerate(zip(*by_model, strict=True))
-        if all(row["meets_constraints"] for row in rows)
-    ]
-    if usable:
-        result.best = {
-            key: by_model[0][min(usable)[2]][column] for key, column in result.space.columns.items()
-        }
+    def designs_at(self, points: list[Point]) -> list[Design]:
+        self.timer.time(self.workloads, points, self.step)
+        return list(map(self._design, points))
 
 
 def _retire_best(drafts: Drafts, out: Path) -> None:
     """What an earlier sweep chose there, which may be no design of this one."""
+    if has_format(out / "best" / _MACHINE_FILE, HW_FORMAT):
+        drafts.retire(out / "best" / _MACHINE_FILE, out)
     for folder in filter(Path.is_dir, (out / "best").glob("*")):
         retire_run(drafts, folder, out)
         if has_format(folder / "report.html", PAGE_MARK):
@@ -170,6 +107,36 @@ def _check_folder(out: Path) -> None:
     guard.check(out / "points.jsonl", format=FORMAT)
     guard.check(out / "results.csv", format="meets_constraints")
     guard.check(out / "results.md", format="## Points")
+    guard.check(out / "best" / _MACHINE_FILE, format=HW_FORMAT)
+
+
+def _technology(space: Space, source: PathLike | None) -> Technology:
+    nodes = [
+        n
+        for each in space.candidates
+        for n in each.values.get("process_nm", [each.base.process_nm])
+    ]
+    table = read_technology(nodes[0], source)
+    for node in nodes:
+        read_technology(node, table)
+    return table
+
+
+def _run_best(result: SweepResult, hw: HWConfig, workloads: list[Workload], out: Path) -> None:
+    jobs = {
+        workload.name + suffix: job
+        for workload in workloads
+        for job, suffix in zip(workload.jobs, ("", " (prompt)"), strict=False)
+    }
+    for name, stem in file_names(list(jobs)).items():
+        job = jobs[name]
+        job.hw = hw
+        if job.program.has_weights:
+            job.validate()
+        job.what_if()
+        job.save(out / "best" / stem)
+        job.write_report(out / "best" / stem / "report.html")
+        result.best_reports[name] = job.report
 
 
 @guarding()
@@ -177,7 +144,7 @@ def sweep(
     models: Any,
     vary: Mapping[str, Any],
     out: PathLike,
-    hw: arguments.Machine | None = None,
+    hw: arguments.Machine | Sequence[arguments.Machine] | None = None,
     *,
     where: Sequence[str] = (),
     pareto: Sequence[str] = ("fps", "area_mm2"),
@@ -185,56 +152,70 @@ def sweep(
     workers: int | None = None,
     scheduler: str | None = None,
     command: str = "",
+    settings: Mapping[str, Any] | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+    prompt: int | None = None,
+    context: int | None = None,
     **choices: Any,
 ) -> SweepResult:
-    """Times every model on every combination in `vary`. `choices` are `Job`'s keywords.
+    """Times every model on every combination in `vary`, or on `budget` of them. `choices` are `Job`'s keywords.
 
-    The best point has the least area of those that meet `where`, or without constraints the most FPS.
+    A model may be a dict with `model`, and its own `name`, `shapes`, `dims`, `where`, `weight`, `prompt` and `context`.
+    `hw` may list several candidates, and `settings` change keys in all of them.
+    The best point has the least area of those that meet the constraints, or without any the most FPS.
     """
-    listed, out = list(models) if isinstance(models, list | tuple) else [models], Path(out)
-    named = {
-        str(model) if isinstance(model, str | Path) else f"model{n}": model
-        for n, model in enumerate(listed)
-    }
-    if not named or any(map(is_program_folder, listed)):
-        raise NpulabError(
-            "a sweep compiles each point, so it needs one or more models, and no compiled folder."
-        )
-    space = Space(arguments.machine(hw), vary)
-    goal = Objective.parse(best or ("area_mm2" if where else "fps"), space)
-    result = SweepResult(
-        space,
-        [Constraint.parse(text, space) for text in arguments.texts(where)],
-        [Objective.parse(text, space) for text in arguments.names(pareto)],
-        goal,
-        command=command,
-    )
+    space, out = Space(hw, vary, settings), Path(out)
+    most = space.size if budget is None else min(space.size, arguments.size(budget, "budget"))
+    if budget is None:
+        space.check_size()
+    elif not 0 < most <= MAX_POINTS:
+        raise NpulabError(f"budget: must be from 1 to {MAX_POINTS:,}.")
+    columns, seed = space.columns.values(), arguments.size(seed, "seed")
+    constraints = [Constraint.parse(text, columns) for text in arguments.texts(where)]
+    objectives = [Objective.parse(text, columns) for text in arguments.names(pareto) or ["fps"]]
+    goals = [Objective.parse(best, columns)] if best else []
     _check_folder(out)
-    state = _Sweep(named, space, Store(out / "points.jsonl"), choices)
+    technology = _technology(space, choices.get("technology"))
+    figures = [each.figure for listed in (constraints, objectives, goals) for each in listed]
+    lengths = {key: n for key, n in (("prompt", prompt), ("context", context)) if n}
+    workloads = workloads_of(models, choices, columns, figures, lengths)
+    is_constrained = constraints or any(workload.constraints for workload in workloads)
+    goal = (*goals, Objective.parse("area_mm2" if is_constrained else "fps", columns))[0]
+    result, steps = SweepResult(space, constraints, objectives, goal, command=command), count(1)
+    pool = pool_for(arguments.size(workers or 0, "workers"), scheduler)
     try:
-        result.timed = state.time_missing(arguments.size(workers or 0, "workers"), scheduler)
+        with ExitStack() as stack, progress_bar("points", most * len(workloads)) as update:
+            store = Store(out / "points.jsonl")
+            timer = Timer(space, store, technology, lambda: stack.enter_context(pool))
+            judge = _Judge(timer, workloads, constraints, lambda: update(next(steps), ""))
+            if most == space.size:
+                result.rank(judge.designs_at(list(space.points())))
+            else:
+                from .search import Search
+
+                result.rank(
+                    Search(space, judge.area_at, judge.designs_at, seed).run(most, goal, objectives)
+                )
     except BrokenExecutor:
         raise NpulabError(
             "a worker process died, perhaps for lack of memory. Run the same command again to go on."
         ) from None
-    by_model = [
-        [state.row(name, point, result.constraints) for point in space.points()] for name in named
-    ]
-    result.rows = [row for rows in by_model for row in rows]
-    _rank(result, by_model)
+    result.timed = timer.timed
+    if timer.reused:
+        log.info("%d of %d points were stored already", timer.reused, len(result.rows))
+    for warning in dict.fromkeys(text for design in result.designs for text in design.warnings):
+        log.warning("%s", warning)
     with replacing() as drafts:
         _retire_best(drafts, out)
         drafts.write(out / "results.csv", as_csv(result.table()))
         drafts.write(out / "results.md", as_markdown(result.table()))
-    for name, stem in file_names(list(named)).items() if result.best is not None else ():
-        job = state.job(name, result.best or {})
-        if name not in state.shapes_only:
-            job.validate()
-        job.what_if()
-        job.save(out / "best" / stem)
-        job.write_report(out / "best" / stem / "report.html")
-        result.best_reports[name] = job.report
+    machine = result.chosen and space.machine_at(result.chosen.point)
+    if machine:
+        _run_best(result, machine, workloads, out)
     with replacing() as drafts:
+        if machine:
+            drafts.write(out / "best" / _MACHINE_FILE, hardware_text(machine.model_dump()))
         drafts.write(out / "sweep.json", json.dumps(result.content(), indent=1))
         drafts.write(out / "report.html", sweep_page(result))
     return result

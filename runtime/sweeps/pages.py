@@ -1,93 +1,99 @@
-"""A sweep's findings, as sentences, tables and one HTML page."""
+"""A sweep's report: one HTML page that leads with the recommendation."""
 
 import shlex
 from typing import Any
 
 from ...hwconfigs.config import HWConfig
-from ...hwconfigs.keys import unit_of
 from ..report import charts
-from ..report.pages import chart, hardware_table, limits_of, page
-from ..report.summary import verdict_of
-from ..report.table import Quantity, Table, shown
+from ..report.pages import chart, hardware_table, page
+from ..report.table import shown
+from . import findings, plot
+from .designs import Design
+from .goals import readable
 from .result import SweepResult
 
-_MOST_ROWS = 5000  # a page stays quick to open; results.csv has all
+_MOST_DESIGNS = 5000  # a page stays quick to open; results.csv has all
 
 
-def sweep_findings(result: SweepResult) -> list[str]:
-    wanted = " and ".join(map(str, result.constraints))
-    if result.best is None:
-        return [f"No config runs every model{f' with {wanted}' if wanted else ''}."]
-    keys = ", ".join(f"{key}={unit_of(key).show(value)}" for key, value in result.best.items())
-    goal = f"{'most' if result.goal.sign < 0 else 'least'} {result.goal.figure}{f' with {wanted}' if wanted else ''}"
-    lines = [
-        f"{name}: {shown(r.fps)} FPS, {r.power_mw:,.0f} mW, {r.area_mm2:.3g} mm². Validation: {verdict_of(r)}. {limits_of(r)}"
-        for name, r in result.best_reports.items()
+def _command(result: SweepResult) -> str:
+    """For a sweep that was run from Python. It leaves out what only a file can say."""
+    first, columns = result.space.candidates[0], result.space.columns
+    models = dict.fromkeys(row["model"] for row in result.rows)
+    changed = (
+        f"{k}={v}" for k, v in first.base.model_dump().items() if v != getattr(HWConfig(), k)
+    )
+    varied = [
+        f"{columns[key]}={','.join(map(str, values))}" for key, values in first.values.items()
     ]
-    return [f"The best config, for the {goal}: {keys}.", *lines]
+    flags = {
+        "--set": changed,
+        "--vary": varied + [link.where for link in first.links.values()],
+        "--where": map(str, result.constraints),
+    }
+    words = (word for flag, items in flags.items() for item in items for word in (flag, item))
+    return shlex.join(["npulab", "sweep", *models, *words, "--out", "DIR"])
 
 
-def sweep_table(result: SweepResult, title: str, rows: list[dict[str, Any]]) -> Table:
-    columns, figures = (
-        result.space.columns,
-        ("fps", "latency_ms", "mac_utilization", "power_mw", "area_mm2"),
-    )
-    cells = (
-        [
-            row["model"],
-            *(Quantity(row[c], unit_of(k).show(row[c])) for k, c in columns.items()),
-            *(row.get(f, "") for f in figures),
-            row["status"],
-        ]
-        for row in rows
-    )
-    return Table(title, ("model", *columns.values(), *figures, "status"), list(cells))
+def _details(result: SweepResult, design: Design, marks: list[str]) -> dict[str, Any]:
+    """What the page shows of a design under the pointer."""
+    figures = dict.fromkeys((*(each.figure for each in result.axes), "total_power_mw"))
+    lines = [
+        f"{row['model']}: {', '.join(f'{f} {readable(f, row[f])}' for f in figures if f in row)}"
+        for row in design.rows
+        if design.runs
+    ]
+    misses = findings.misses_of(result, design)
+    return {
+        "marks": marks,
+        "config": findings.config_of(result, design).split(", "),
+        "lines": lines + (misses or ["It meets the requirement."]),
+        "status": "; ".join(misses or marks),
+    }
 
 
 def sweep_page(result: SweepResult) -> str:
-    rows, columns = result.rows, result.space.columns
-    best = [
-        row
-        for row in rows
-        if result.best is not None and all(row[columns[k]] == v for k, v in result.best.items())
-    ]
-    y, x, *_ = [*(objective.figure for objective in result.objectives), "area_mm2", "fps"]
-    front = [row for row in rows if row["pareto"]]
-    more = f" (the first {_MOST_ROWS:,}; results.csv has all)" * (len(rows) > _MOST_ROWS)
-    varied = (
-        f"--vary {columns[key]}={','.join(map(str, values))}"
-        for key, values in result.space.values.items()
+    named = {"recommended": result.chosen, "knee": result.knee, "next step": result.next_step}
+    first = [design for design in named.values() if design]
+    designs = list(dict.fromkeys((*first, *result.front, *result.designs)))[:_MOST_DESIGNS]
+    front, (gain, price) = set(result.front), (each.figure for each in result.axes)
+    drawn = [design for design in designs if design.runs]
+    x = plot.Axis.over([d.joint(price) for d in drawn], plot.LEFT, plot.WIDTH - plot.EDGE)
+    y = plot.Axis.over([d.joint(gain) for d in drawn], plot.HEIGHT - plot.BOTTOM, plot.EDGE)
+    places = {d: (x.place(d.joint(price)), y.place(d.joint(gain))) for d in drawn}
+
+    def marks(design: Design) -> list[str]:
+        names = [name for name, each in named.items() if each is design]
+        return names + ["front"] * (design in front) + ["meets"] * design.is_usable
+
+    judged, models = (
+        result.chosen or result.nearest,
+        dict.fromkeys(row["model"] for row in result.rows),
     )
-    changed = (
-        f"--set {key}={value}"
-        for key, value in result.space.base.model_dump().items()
-        if value != getattr(HWConfig(), key)
+    more = f" ({_MOST_DESIGNS:,} of them; results.csv has all)" * (
+        len(result.designs) > _MOST_DESIGNS
     )
-    models = list(dict.fromkeys(row["model"] for row in rows))
-    where = (f"--where {shlex.quote(str(constraint))}" for constraint in result.constraints)
+    shown_hw = result.space.machine_at(judged.point) if judged else result.space.base
     return page(
+        "sweep",
         title=f"npulab sweep: {', '.join(models)}",
-        findings=sweep_findings(result),
-        cards=[
-            ("points", len(rows)),
-            ("fit", sum(row["status"] == "ok" for row in rows)),
-            ("meet the constraints", sum(row["meets_constraints"] for row in rows)),
-            ("on the front", len(front)),
-        ],
-        charts=[
-            chart("Pareto front", 5, charts.draw_pareto, rows, x, y, best),
-            *(
-                chart("Roofline of the best config", 4, charts.draw_roofline, r)
-                for r in result.best_reports.values()
-            ),
-        ],
-        tables=[
-            sweep_table(result, "Pareto front", front),
-            sweep_table(result, f"All points{more}", rows[:_MOST_ROWS]),
-            hardware_table(result.space.base)._replace(title="The base machine"),
-        ],
-        command=result.command
-        or " ".join(
-            ["npulab sweep", *map(shlex.quote, models), *changed, *varied, *where, "--out DIR"]
+        lead=findings.recommendation(result),
+        margins=judged and findings.margin_table(result, judged),
+        outlook=findings.outlook(result),
+        models=findings.model_table(result, judged or result.designs[0]),
+        findings=findings.verdicts(result),
+        plot=plot,
+        axes=[(price, x), (gain + ", joint" * (len(models) > 1), y)],
+        ticks=[[(a.place(t), shown(float(f"{t:.12g}"))) for t in a.ticks()] for a in (x, y)],
+        front=" ".join(
+            "{},{}".format(*place) for place in sorted(places[d] for d in front if d in places)
         ),
+        designs=[{**_details(result, d, marks(d)), "place": places.get(d)} for d in designs],
+        all_designs=findings.design_table(result, f"All designs{more}", designs),
+        cards=[],
+        charts=[
+            chart(f"Roofline of {name}", 4, charts.draw_roofline, each)
+            for name, each in result.best_reports.items()
+        ],
+        tables=[hardware_table(shown_hw)],
+        command=result.command or _command(result),
     )

@@ -1,191 +1,173 @@
-"""What a sweep asks: the values of each key, the constraints, and what is best."""
+"""The machines that a sweep may try: one or more candidates, each with a grid of values and linked keys."""
 
-import operator
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
 from ...hwconfigs.config import HWConfig
-from ...hwconfigs.errors import NpulabError, suggest
-from ...hwconfigs.keys import canonical_key, check_for_kind, keys_of, parse_key, words_of
-from ...hwconfigs.layers import Layers
-from ..report.model import FIGURES
+from ...hwconfigs.errors import NpulabError
+from ...hwconfigs.keys import canonical_key, check_for_kind, keys_of, parse_key
+from ...hwconfigs.layers import DEFAULT_PRESET, Layers, normalized
+from .. import arguments
+from .links import Link, in_order, is_link
+from .values import MAX_POINTS, values_of
 
-MAX_POINTS = 1_000_000
-_RELATIONS = {
-    ">=": operator.ge,
-    "<=": operator.le,
-    "==": operator.eq,
-    "=": operator.eq,
-    ">": operator.gt,
-    "<": operator.lt,
-}
-_MORE_IS_BETTER = ("fps", "fps_per_watt", "mac_utilization")
+BASE = "base"
+_BASE_NAMES = ("hw", "preset")  # besides those that a hardware file takes
 # The search within the array is shared by points that differ only in these, so they vary fastest.
 _CHEAP_TO_VARY = ("l2m_size", "ext_rd_bw", "ext_wr_bw", "clock", "process_nm")
-# Three digits after a comma, with a leading zero or with a unit that the number before it lacks.
-_THOUSANDS = re.compile(r"\d+,\s*0\d\d[^,:]*|(?<![\w.])\d{1,3},\d{3}\s*[kmgt][^,:]*", re.I)
-Row = dict[str, Any]
 
 
-def _range(key: str, text: str) -> list[int]:
-    """`first:last` doubles; `first:last:x4` multiplies; `first:last:8` adds."""
-    first, last, step = [*map(str.strip, text.split(":")), "x2"][:3]
-    values, end, multiplies = (
-        [parse_key(key, first)],
-        parse_key(key, last),
-        step.lower().startswith(("x", "*")),
-    )
-    factor = float(step[1:]) if multiplies and re.fullmatch(r"\d{1,9}(\.\d+)?", step[1:]) else 0
-    gap = 0 if multiplies else parse_key(key, step)
-    if gap and (end - values[0]) // gap > MAX_POINTS:
-        gap = 0  # refused below, without listing them first
-    while (following := round(values[-1] * factor) if multiplies else values[-1] + gap) <= end:
-        if following <= values[-1] or len(values) > MAX_POINTS:
-            break
-        values.append(following)
-    if following <= end or values[0] > end or text.count(":") > 2:
-        raise NpulabError(
-            f"--vary {key}={text}: write a rising range of few enough steps, like 1MB:16MB, 1MB:16MB:x4 or 8:32:8."
-        )
-    return values
+class Point(NamedTuple):
+    """A candidate's number, and for each of its varied keys the number of a value."""
+
+    candidate: int
+    places: tuple[int, ...]
 
 
-def values_of(key: str, given: Any) -> list[Any]:
-    if isinstance(given, str) and (grouped := _THOUSANDS.search(given)):
-        raise NpulabError(
-            f"--vary {key}={given}: '{grouped[0]}' could be one value or two. Drop the comma "
-            "within a number, and give each value its own unit."
-        )
-    is_list = isinstance(given, Iterable) and getattr(given, "shape", None) != ()
-    items = given.split(",") if isinstance(given, str) else list(given) if is_list else [given]
-    values = [
-        v
-        for item in map(str, items)
-        if item.strip()
-        for v in (
-            _range(key, item) if ":" in item and not words_of(key) else [parse_key(key, item)]
-        )
-    ]
-    if not values:
-        raise NpulabError(f"--vary {key}: has no values. Write it like --vary {key}=1,2,4.")
-    return list(dict.fromkeys(values))
+class Candidate(NamedTuple):
+    name: str
+    base: HWConfig
+    values: dict[str, list[Any]]
+    links: dict[str, Link]
+
+
+class _Given(NamedTuple):
+    """A candidate as it was typed."""
+
+    name: str
+    start: HWConfig
+    settings: dict[str, Any]
+    vary: Mapping[str, Any]
+
+
+def _key_of(typed: str) -> str:
+    return BASE if typed.strip().lower() in _BASE_NAMES else canonical_key(typed, "--vary")
+
+
+def _mapping(value: Any, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise NpulabError(f"{name}: must hold 'key: value' lines.")
+    return {str(key): each for key, each in value.items()}
+
+
+def _given(hw: Any) -> _Given:
+    if not isinstance(hw, Mapping):
+        name = hw.kind if isinstance(hw, HWConfig) else str(hw or DEFAULT_PRESET).strip()
+        return _Given(name, arguments.machine(hw), {}, {})
+    parts = {key.lower(): value for key, value in _mapping(hw, "hw").items()}
+    vary, settings = (_mapping(parts.pop(key, None) or {}, key) for key in ("vary", "set"))
+    keys = normalized({**parts, **settings}, "hw")
+    name = str(keys.pop(BASE, DEFAULT_PRESET))
+    return _Given(name, HWConfig(name), keys, vary)
+
+
+def _kinds(given: _Given, settings: Mapping[str, Any], vary: Mapping[str, Any]) -> list[str]:
+    varied = {**vary, **{_key_of(typed): value for typed, value in given.vary.items()}}
+    kind = {"kind": given.start.kind, **settings, **given.settings}["kind"]
+    return values_of("kind", varied.get("kind", kind))
+
+
+def _candidate(given: _Given, settings: Mapping[str, Any], vary: Mapping[str, Any]) -> Candidate:
+    """A candidate's own keys win over those that all share, and varied ones over set ones."""
+    own = {_key_of(typed): value for typed, value in given.vary.items()}
+    vary = {**{key: each for key, each in vary.items() if key not in given.settings}, **own}
+    settings = {**settings, **given.settings}
+    links = {k: Link.parse(k, v) for k, v in {**settings, **vary}.items() if is_link(k, v)}
+    plain = {key: value for key, value in settings.items() if not is_link(key, value)}
+    base = given.start.replace(**plain) if plain else given.start
+    values = {key: values_of(key, each) for key, each in vary.items() if key not in links}
+    # A value is refused here only if no kind of the candidate can take it; else its points say so.
+    kinds = values.get("kind", [base.kind])
+    needed = {key: [0] for link, each in links.items() for key in (link, *each.needs)}
+    for key, listed in {**needed, **values}.items():
+        if len(kinds) == 1 or not any(key in keys_of(kind) for kind in kinds):
+            check_for_kind(kinds[0], key, max(listed), "--vary")
+    return Candidate(given.name, base, values, in_order(links))
 
 
 class Space:
-    def __init__(self, base: HWConfig, vary: Mapping[str, Any]) -> None:
-        self.base = base
-        self.columns = {canonical_key(typed, "--vary"): typed.strip().lower() for typed in vary}
-        if len(self.columns) < len(vary) or "base" in self.columns:
-            raise NpulabError("--vary: name each hardware key once, and the preset with --hw.")
-        self.values = {
-            key: values_of(key, given)
-            for key, given in zip(self.columns, vary.values(), strict=True)
-        }
-        self.size = prod(map(len, self.values.values()))
+    def __init__(
+        self, hw: Any, vary: Mapping[str, Any], settings: Mapping[str, Any] | None = None
+    ) -> None:
+        columns = {_key_of(typed): typed.strip().lower() for typed in vary}
+        if len(columns) < len(vary):
+            raise NpulabError("--vary: name each hardware key once.")
+        varied, shared = (
+            dict(zip(columns, vary.values(), strict=True)),
+            normalized(settings or {}, "--set"),
+        )
+        listed = hw if isinstance(hw, list | tuple) else [hw] * bool(hw or BASE not in varied)
+        givens = list(map(_given, (*listed, *arguments.names(varied.pop(BASE, None)))))
+        if not givens:
+            raise NpulabError("hw: names no machine. Give a preset, or leave it out.")
+        if BASE in shared:
+            givens = [_given(shared.pop(BASE))]
+        kinds = [_kinds(given, shared, varied) for given in givens]
+        known = [{key for kind in each for key in keys_of(kind)} for each in kinds]
+        self.candidates, seen = list[Candidate](), Counter[str]()
+        for given, own in zip(givens, known, strict=True):
+            others = set[str]().union(*known) - own  # keys that are meant for another candidate
+            mine = ({k: v for k, v in each.items() if k not in others} for each in (shared, varied))
+            seen[given.name] += 1
+            name = given.name + f" ({seen[given.name]})" * (seen[given.name] > 1)
+            self.candidates.append(_candidate(given._replace(name=name), *mine))
+            columns |= {
+                _key_of(k): k.strip().lower() for k in given.vary if _key_of(k) not in columns
+            }
+        linked = {key: key for each in self.candidates for key in each.links if key not in columns}
+        self.columns = ({BASE: BASE} if len(givens) > 1 else {}) | columns | linked
+        self.base = self.candidates[0].base
+        self.size = sum(prod(map(len, each.values.values())) for each in self.candidates)
+
+    def check_size(self) -> None:
+        """For timing all of it."""
         if self.size > MAX_POINTS:
             raise NpulabError(
-                f"the sweep has {self.size:,} configs, past the limit of {MAX_POINTS:,}. Vary less."
+                f"the sweep has {self.size:,} configs, past the limit of {MAX_POINTS:,}. "
+                "Vary less, or search it with --budget."
             )
-        # A value is refused here only if no kind of the sweep can take it; else its points say so.
-        kinds = self.values.get("kind", [base.kind])
-        for key, values in self.values.items():
-            owners = [kind for kind in kinds if key in keys_of(kind)]
-            if len(kinds) == 1 or not owners:
-                check_for_kind(kinds[0], key, max(values), "--vary")
 
-    def keys_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
-        """All of a point's keys, not yet checked."""
-        return dict(Layers(self.base.model_dump(), {}).changed(point, "--vary").keys)
+    def varied_at(self, point: Point) -> dict[str, Any]:
+        values = self.candidates[point.candidate].values
+        return {key: values[key][n] for key, n in zip(values, point.places, strict=True)}
 
-    def points(self, for_speed: bool = False) -> Iterator[dict[str, Any]]:
-        keys = sorted(self.values, key=lambda key: for_speed and key in _CHEAP_TO_VARY)
-        return (
-            dict(zip(keys, values, strict=True))
-            for values in product(*(self.values[key] for key in keys))
-        )
+    def keys_at(self, point: Point) -> dict[str, Any]:
+        """All of a point's keys, not yet checked against one another."""
+        candidate = self.candidates[point.candidate]
+        layers = Layers(candidate.base.model_dump(), {}).changed(self.varied_at(point), "--vary")
+        keys = dict(layers.keys)
+        for key, link in candidate.links.items():
+            typed = {k: keys.get(k, HWConfig.model_fields[k].default) for k in link.needs}
+            keys[key] = link.value({k: parse_key(k, value) for k, value in typed.items()})
+        return keys
 
+    def machine_at(self, point: Point) -> HWConfig:
+        return HWConfig(None, **self.keys_at(point))
 
-def _figure(name: str, space: Space, where: str) -> str:
-    name = name.strip().lower()
-    known = [*FIGURES, *space.columns.values()]
-    if name not in known:
-        raise NpulabError(f"{where}: there is no figure '{name}'. {suggest(name, known)}")
-    return name
-
-
-def _is_word(figure: str) -> bool:
-    return figure not in FIGURES and bool(words_of(canonical_key(figure)))
-
-
-class Constraint(NamedTuple):
-    figure: str
-    relation: str
-    bound: float | str
-
-    @staticmethod
-    def parse(text: str, space: Space) -> "Constraint":
-        match = re.fullmatch(
-            r"\s*(\w+)\s*(>=|<=|==|=|>|<)\s*(\S.*?)\s*",
-            str(text).replace("≥", ">=").replace("≤", "<="),
-        )
-        if not match:
-            raise NpulabError(f"--where {text}: write it like 'fps >= 1000'.")
-        figure = _figure(match[1], space, f"--where {text}")
-        if _is_word(figure) and match[2] not in ("=", "=="):
-            raise NpulabError(f"--where {text}: {figure} is a word, so compare it with ==.")
+    def chosen_at(self, point: Point) -> dict[str, Any]:
+        """What sets a point apart: its candidate, if there are several, and its varied and linked keys."""
+        candidate = self.candidates[point.candidate]
         try:
-            return Constraint(
-                figure,
-                match[2],
-                float(match[3])
-                if figure in FIGURES
-                else parse_key(canonical_key(figure), match[3]),
-            )
-        except ValueError:
-            raise NpulabError(
-                f"--where {text}: '{match[3]}' is no plain number. The unit is in the figure's name."
-            ) from None
+            linked = {key: self.keys_at(point)[key] for key in candidate.links}
+        except NpulabError:  # its status says why
+            linked = {}
+        found = {BASE: candidate.name, **self.varied_at(point), **linked}
+        return {key: found[key] for key in self.columns if key in found}
 
-    def holds(self, row: Row) -> bool:
-        return bool(_RELATIONS[self.relation](row[self.figure], self.bound))
+    def cells_at(self, point: Point) -> dict[str, Any]:
+        """By column. A key that only another candidate varies has this one's value, if its kind has that key."""
+        found = self.candidates[point.candidate].base.model_dump() | self.chosen_at(point)
+        return {column: found.get(key, "") for key, column in self.columns.items()}
 
-    def __str__(self) -> str:
-        bound = self.bound if isinstance(self.bound, str) else f"{self.bound:g}"
-        return f"{self.figure} {self.relation} {bound}"
+    def points(self) -> Iterator[Point]:
+        for number, candidate in enumerate(self.candidates):
+            for places in product(*(range(len(each)) for each in candidate.values.values())):
+                yield Point(number, places)
 
-
-class Objective(NamedTuple):
-    figure: str
-    sign: int
-
-    @staticmethod
-    def parse(text: str, space: Space) -> "Objective":
-        """A figure, in its natural direction unless written `min:FIGURE` or `max:FIGURE`."""
-        direction, _, name = text.strip().lower().rpartition(":")
-        if direction not in ("", "min", "max"):
-            raise NpulabError(f"'{text}': write a figure, or min:FIGURE or max:FIGURE.")
-        figure = _figure(name, space, "--pareto and --best")
-        if _is_word(figure):
-            raise NpulabError(
-                f"--pareto and --best: {figure} is a word, and has no order. Name a number."
-            )
-        return Objective(
-            figure, -1 if direction == "max" or (not direction and figure in _MORE_IS_BETTER) else 1
-        )
-
-    def cost(self, row: Row) -> float:
-        return float(self.sign * row[self.figure])
-
-
-def pareto_front(rows: Sequence[Row], objectives: Sequence[Objective]) -> list[Row]:
-    front: list[tuple[list[float], Row]] = []
-    # In this order, no row can be dominated by a later one.
-    for costs, row in sorted(
-        (([o.cost(row) for o in objectives], row) for row in rows), key=lambda pair: pair[0]
-    ):
-        if not any(other != costs and all(map(operator.le, other, costs)) for other, _ in front):
-            front.append((costs, row))
-    return [row for _, row in front]
+    def for_speed(self, point: Point) -> tuple[Any, ...]:
+        """An order in which neighbours share the most work."""
+        pairs = zip(self.candidates[point.candidate].values, point.places, strict=True)
+        return point.candidate, [n for key, n in pairs if key not in _CHEAP_TO_VARY], point.places

@@ -4,11 +4,14 @@ import hashlib
 import io
 import pickle
 from copy import copy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
+from ...compiler.lower.terms import Weights
 from ...hwconfigs import config
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
@@ -38,6 +41,18 @@ class _WithoutWeights(pickle.Pickler):
         )
 
 
+class _WithWeights(_WithoutWeights):
+    """For machines that pack weights, whose programs depend on their values."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, Weights):
+            return NotImplemented
+        array, words = (
+            each and partial(np.asarray, each()) for each in (obj.array, obj.block_words)
+        )
+        return Weights, tuple(obj._replace(array=array, block_words=words))  # type: ignore[arg-type]
+
+
 class _Loader(pickle.Unpickler):
     def persistent_load(self, pid: Any) -> Any:
         return _no_weights
@@ -47,13 +62,13 @@ def _no_weights() -> None:
     raise AssertionError("a sweep's points are only timed")
 
 
-def pack(task: Any) -> bytes:
+def pack(task: Any, with_weights: bool) -> bytes:
     data = io.BytesIO()
-    _WithoutWeights(data).dump(task)
+    (_WithWeights if with_weights else _WithoutWeights)(data).dump(task)
     return data.getvalue()
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _unpack(data: bytes) -> Any:
     return _Loader(io.BytesIO(data)).load()
 
@@ -64,7 +79,11 @@ def _simulator(task: bytes, hw: HWConfig) -> Simulator:
     return Simulator(best_program(lowered, hw, options, technology), hw)
 
 
-def time_point(task: bytes, keys: dict[str, int], version: str) -> dict[str, Any]:
+def status_of(error: NpulabError) -> dict[str, Any]:
+    return {"status": " ".join(str(error).split())}
+
+
+def time_point(task: bytes, keys: dict[str, Any], version: str) -> dict[str, Any]:
     if version != code_version():
         raise NpulabError(
             f"a worker has npulab {code_version()}, and this machine {version}. Install the same on both."
@@ -77,4 +96,4 @@ def time_point(task: bytes, keys: dict[str, int], version: str) -> dict[str, Any
         simulator.hw = hw
         return {"status": "ok", **report_of(simulator, _unpack(task)[2]).figures()}
     except NpulabError as error:
-        return {"status": " ".join(str(error).split())}
+        return status_of(error)

@@ -15,7 +15,8 @@ from support.graphs import Net, assert_valid, random_hardware, random_model
 
 from npulab.runtime import HWConfig, Job, NpulabError, sweep
 from npulab.runtime.sweeps import executors
-from npulab.runtime.sweeps.space import Objective, pareto_front, values_of
+from npulab.runtime.sweeps.goals import Objective, pareto_front
+from npulab.runtime.sweeps.values import values_of
 
 VARY = {"array_rows": "2:16", "l2m_size": "4kB,8kB,1MB", "lrm_size": [512, "4kB"]}
 HOSTILE = '=1+"<img src=x onerror=document.title=`run`>$x_$'
@@ -241,7 +242,7 @@ def test_energy_follows_the_table(model, tmp_path):
         small.energy_breakdown_mj["l2m"] < large.energy_breakdown_mj["l2m"]
         and small.area_mm2 < large.area_mm2 < old.area_mm2
     )
-    assert large.area_breakdown_mm2["l2m"] == pytest.approx(16 * 8 / 31.8, rel=0.01)
+    assert large.area_breakdown_mm2["l2m"] == pytest.approx(16 * 8 / 31.8 / 0.676, rel=0.01)
     assert (
         large.energy_mj
         == pytest.approx(sum(large.energy_breakdown_mj.values()))
@@ -250,11 +251,11 @@ def test_energy_follows_the_table(model, tmp_path):
     assert large.dram_energy_mj == pytest.approx(
         (large.ext_read_bytes + large.ext_write_bytes) * 43.75e-9
     )
-    (tmp_path / "t.yaml").write_text(BUILT_IN.read_text().replace("mac_pj: 0.10", "mac_pj: 0.30"))
+    (tmp_path / "t.yaml").write_text(BUILT_IN.read_text().replace("mac_pj: 0.109", "mac_pj: 0.327"))
     assert Job(model, technology=tmp_path / "t.yaml").report.energy_breakdown_mj[
         "macs"
     ] == pytest.approx(3 * large.energy_breakdown_mj["macs"])
-    with pytest.raises(NpulabError, match="has 16, 7, 5, 3, not 4"):
+    with pytest.raises(NpulabError, match="has 28, 16, 7, 5, 3, not 4"):
         Job(model, HWConfig(process_nm=4)).run()
 
 
