@@ -155,7 +155,17 @@ def ir(name: str) -> str:
 def regenerated(text: str) -> str:
     parts = {
         part.__name__: part
-        for part in (instructions, hardware, presets, memories, operators, passes, errors, tflite, models)
+        for part in (
+            instructions,
+            hardware,
+            presets,
+            memories,
+            operators,
+            passes,
+            errors,
+            tflite,
+            models,
+        )
     }
     parts |= {f"{name}_ir": partial(ir, name) for name in _small_conv()}
     return re.sub(

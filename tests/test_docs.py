@@ -121,7 +121,9 @@ def test_the_tutorial(npulab, tmp_path, monkeypatch):
 
 def test_the_requirement_file(npulab, tmp_path):
     (tmp_path / "s.yaml").write_text(block("sweeps.md", "yaml"))
-    status, out, _ = npulab("sweep", tmp_path / "s.yaml", "--budget", 1, "--where", "fps < 0", "--out", tmp_path)
+    status, out, _ = npulab(
+        "sweep", tmp_path / "s.yaml", "--budget", 1, "--where", "fps < 0", "--out", tmp_path
+    )
     assert status == 0 and "input=1x3x32x32" in out
 
 
