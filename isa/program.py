@@ -20,6 +20,7 @@ from pydantic import (
 from ..hwconfigs.errors import NpulabError, first_problem
 from ..hwconfigs.files import PathLike, check_format, read_bytes, read_json, read_text
 from ..hwconfigs.guard import PROGRAM_FILES, Content
+from ..hwconfigs.units import format_size
 from ..hwconfigs.writing import Drafts, replacing
 from .types import Array, Type
 
@@ -30,7 +31,9 @@ FORMAT, VERSION = (
 MAX_EXTERNAL_BYTES = 1 << 38
 MAX_REPLICAS = 64
 MAX_TENSOR_ELEMENTS = 1 << 31
-Bytes = Annotated[int, Field(ge=0, le=MAX_EXTERNAL_BYTES)]
+# A program that has no weights is only timed, so its memories are never laid out.
+MAX_TIMED_BYTES, MAX_TIMED_ELEMENTS = 1 << 47, 1 << 40
+Bytes = Annotated[int, Field(ge=0, le=MAX_TIMED_BYTES)]
 Amount = Annotated[int, Field(ge=0, le=1 << 62)]
 ModelType = Literal[
     "float32", "float16", "float64", "bfloat16", "bool",
@@ -58,7 +61,7 @@ class Tensor(_Record):
     element: Literal["u8", "i8", "u16", "i16", "i32"]
     space: Literal["ext", "probe"]
     address: Bytes
-    strides: list[Annotated[int, Field(ge=-MAX_EXTERNAL_BYTES, le=MAX_EXTERNAL_BYTES)]]
+    strides: list[Annotated[int, Field(ge=-MAX_TIMED_BYTES, le=MAX_TIMED_BYTES)]]
     fraction_bits: int | None = Field(None, ge=-200, le=200)
     # A float tensor that the device holds quantized: (integer - zero_point) * scale.
     scale: float | None = None
@@ -180,15 +183,31 @@ class Manifest(_Record):
         first, *rest = tensor.shape or [1]
         return tensor.shape if self.replicas == 1 else [self.replicas * first, *rest]
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        probes = (tensor for region in self.regions for tensor in region.outputs)
+        return [*self.inputs, *self.outputs, *probes]
+
+    def excess(self) -> str:
+        """What makes it too large to be run, and not only timed."""
+        for key in ("ext_bytes", "probe_bytes"):
+            if getattr(self, key) > MAX_EXTERNAL_BYTES:
+                return f"{key}: its tensors pass the limit of {format_size(MAX_EXTERNAL_BYTES)}"
+        large = (each.name for each in self.tensors if prod(each.shape) > MAX_TENSOR_ELEMENTS)
+        name = next(large, None)
+        problem = f"tensor '{name}' has more elements than the limit of {MAX_TENSOR_ELEMENTS:,}"
+        return "" if name is None else problem
+
     @model_validator(mode="after")
     def _consistent(self) -> "Manifest":
         if self.weight_bytes > self.ext_bytes:
             raise ValueError("weight_bytes is more than ext_bytes")
-        probes = [tensor for region in self.regions for tensor in region.outputs]
-        for tensor in (*self.inputs, *self.outputs, *probes):
-            first, end = tensor.span()[0], self.copies(tensor)[-1].span()[1]
+        for tensor in self.tensors:
+            stride = self.ext_stride if tensor.space == "ext" else self.probe_stride
+            first, end = tensor.span()
+            end += (self.replicas - 1) * stride * (end > 0)
             size = self.ext_bytes if tensor.space == "ext" else self.probe_bytes
-            if first < 0 or end > size or prod(tensor.shape) > MAX_TENSOR_ELEMENTS:
+            if first < 0 or end > size or prod(tensor.shape) > MAX_TIMED_ELEMENTS:
                 raise ValueError(f"tensor '{tensor.name}' lies outside its memory")
         if any(tensor.space != "ext" for tensor in (*self.inputs, *self.outputs)):
             raise ValueError("inputs and outputs must lie in ext")
@@ -238,6 +257,8 @@ def load_program(folder: PathLike) -> Program:
 
     image = Path(folder, "weights.bin")
     has_weights = image.exists() or not manifest.weight_bytes
+    if has_weights and (excess := manifest.excess()):
+        raise NpulabError(f"{path}: {excess}. Compile the model again.")
 
     def read_weights() -> Array:
         if not has_weights:

@@ -28,7 +28,7 @@ from .table import (
 )
 from .types import Type
 
-MAX_EXECUTED = 50_000_000
+MAX_EXECUTED = 10**13
 MAX_OPERAND = 1 << 48
 
 
@@ -163,8 +163,8 @@ class _Binder:
             operands["when"] = self.integer(statement.operands["when"])
         signal = _word(statement.operands.get("signal"))
         _require(signal or "signal" not in statement.operands, "signal: must be a name")
-        self.executed += prod(loop.trips for loop in self.loops) * (1 + len(waits) // 8)
-        _require(self.executed <= MAX_EXECUTED, "passes the limit of 50,000,000 instructions run")
+        self.executed += prod(loop.trips for loop in self.loops)
+        _require(self.executed <= MAX_EXECUTED, "passes the limit of 10**13 instructions run")
         self.instructions.append(
             Instruction(
                 spec, operands, waits, signal, self.loops, self.region, statement.line, self.core

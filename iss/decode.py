@@ -1,15 +1,15 @@
 """Verified instructions to arrays, once for each program and kind of machine."""
 
 from dataclasses import dataclass
-from itertools import groupby
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..isa.bound import Element, Grid, Instruction, Vector, View, semaphore_of
+from ..isa.bound import Element, Grid, Instruction, Loop, Vector, View, semaphore_of
 from ..isa.expr import Expr, Int
 from ..isa.kinds import Kind
-from ..isa.table import CORE, LANES, OPCODES, PE_LANES
+from ..isa.table import CLASS_DUTIES, CORE, EXTERNAL, LANES, OPCODES, PE_LANES
 from ..isa.types import Array
 from .records import (
     BUS,
@@ -17,8 +17,12 @@ from .records import (
     COUNTERS,
     EVERY_CORE,
     INSTRUCTION,
+    LOOP,
     LRM,
+    NO_LOOP,
+    NO_SIGNAL,
     PATCH,
+    SEMAPHORE,
     STEP,
     WAIT,
     WINDOW,
@@ -32,15 +36,22 @@ class Code(NamedTuple):
     patches: Array  # PATCH: the operands that do
     waits: Array
     steps: Array
-    trips: Array
+    trips: Array  # of each instruction's loops, outermost first
+    loops: Array
+    semaphores: Array
 
 
 @dataclass(frozen=True)
 class Decoded:
     instructions: list[Instruction]
     code: Code
-    sequence: Array  # the instructions in the order that a sequencer issues them
     semaphores: list[str]
+    labels: list[str]  # of the regions, as the text first names them
+    runs: Array  # how often a core that has an instruction runs it
+
+    def entries(self, cores: int) -> int:
+        """The instructions that all cores run."""
+        return int(self.runs @ np.where(self.code.controls["core"] == EVERY_CORE, cores, 1))
 
 
 def _offsets(dtype: np.dtype[Any], prefix: str = "", start: int = 0) -> dict[str, int]:
@@ -51,9 +62,10 @@ def _offsets(dtype: np.dtype[Any], prefix: str = "", start: int = 0) -> dict[str
     return words
 
 
-_WORD = _offsets(INSTRUCTION)
+WORD = _offsets(INSTRUCTION)
 _WORDS = INSTRUCTION.itemsize // 8
 _ACTIONS = {"/": Action.DIVIDE, "%": Action.REMAINDER, "min": Action.MIN, "max": Action.MAX}
+_CLASS_OF = {duty: n for n, duties in enumerate(CLASS_DUTIES.values()) for duty in duties}
 _VIEW_FIELDS = {"dst": "tensor", "src": "source", "index": "index"}
 
 
@@ -78,7 +90,7 @@ class _Decoder:
         return first, len(self.steps)
 
     def put(self, field: str, *values: Int, skip: int = 0) -> None:
-        for word, value in enumerate(values, _WORD[field] + skip):
+        for word, value in enumerate(values, WORD[field] + skip):
             if isinstance(value, Expr):
                 self.patches.append((word, *self.expression(value)))
             else:
@@ -150,43 +162,68 @@ class _Decoder:
         self.words[number, list(self.row)] = list(self.row.values())
 
 
-def _sequence(instructions: list[Instruction], numbers: list[int], depth: int) -> Array:
-    parts = [np.zeros(0, np.int32)]
-    for loop, members in groupby(numbers, lambda n: instructions[n].loops[depth : depth + 1]):
-        if loop:
-            parts.append(np.tile(_sequence(instructions, list(members), depth + 1), loop[0].trips))
-        else:
-            parts.append(np.fromiter(members, np.int32))
-    return np.concatenate(parts)
+def _loops(instructions: list[Instruction], regions: list[int]) -> tuple[Array, list[int]]:
+    """The table of loops, and each instruction's innermost."""
+    bodies: dict[Loop, list[int]] = {}
+    for pc, instruction in enumerate(instructions):
+        for loop in instruction.loops:
+            bodies.setdefault(loop, []).append(pc)
+    numbers, rows = {loop: number for number, loop in enumerate(bodies)}, []
+    for loop, body in bodies.items():
+        around = instructions[body[0]].loops
+        depth, own = around.index(loop) + 1, regions[body[0] : body[-1] + 1]
+        parent = numbers[around[depth - 2]] if depth > 1 else NO_LOOP
+        size = sum(prod(each.trips for each in instructions[pc].loops[depth:]) for pc in body)
+        has_dma = any(instructions[pc].duty in EXTERNAL for pc in body)
+        spans = body[0], body[-1] + 1, loop.trips, depth, parent, size, min(own), max(own) + 1
+        rows.append((*spans, has_dma))
+    innermost = [numbers[each.loops[-1]] if each.loops else NO_LOOP for each in instructions]
+    return np.array(rows, LOOP), innermost
+
+
+def _semaphores(controls: Array, count: int) -> Array:
+    table, signalling = np.zeros(count, SEMAPHORE), controls[controls["signal"] != NO_SIGNAL]
+    signals, cores = signalling["signal"], table["core"]
+    table["engine"][signals] = signalling["engine"]
+    cores[:] = EVERY_CORE
+    cores[signals] = signalling["core"]
+    cores[signals[cores[signals] != signalling["core"]]] = EVERY_CORE  # where they do not agree
+    return table
 
 
 def decode(instructions: list[Instruction], kind: Kind) -> Decoded:
     decoder = _Decoder(len(instructions))
-    semaphores: dict[str, int] = {}
-    controls, waits, trips = [], list[tuple[int, ...]](), list[int]()
-    for number, instruction in enumerate(instructions):
+    semaphores, labels = dict[str, int](), dict[str, int]()
+    regions = [labels.setdefault(each.region, len(labels)) for each in instructions]
+    loops, innermost = _loops(instructions, regions)
+    engines = {duty: number for number, each in enumerate(kind.engines) for duty in each.duties}
+    rows, waits, trips = [], list[tuple[int, ...]](), list[int]()
+    for pc, instruction in enumerate(instructions):
         names = [CORE, *(loop.name for loop in instruction.loops)]
         decoder.counters = {name: index for index, name in enumerate(names)}
-        patch, wait, loop = len(decoder.patches), len(waits), len(trips)
-        decoder.instruction(number, instruction)
+        patch, wait, duty = len(decoder.patches), len(waits), instruction.duty
+        decoder.instruction(pc, instruction)
         for condition in instruction.waits:
             name, all_cores = semaphore_of(condition)
             semaphore = semaphores.setdefault(name, len(semaphores))
             waits.append((semaphore, all_cores, *decoder.expression(condition.times)))
-        trips += [each.trips for each in instruction.loops]
         name = instruction.signal
-        signal = semaphores.setdefault(name, len(semaphores)) if name else -1
-        spans = (patch, len(decoder.patches), wait, len(waits), loop, len(trips))
+        signal = semaphores.setdefault(name, len(semaphores)) if name else NO_SIGNAL
         core = EVERY_CORE if instruction.core is None else instruction.core
-        engine = kind.engine_for(instruction.duty)
-        controls.append((core, engine, instruction.uses_pool, signal, *spans))
+        unit = core, engines[duty], instruction.uses_pool, signal
+        place = regions[pc], _CLASS_OF[duty], innermost[pc], len(instruction.loops)
+        rows.append((*unit, *place, patch, len(decoder.patches), wait, len(waits), len(trips)))
+        trips += [each.trips for each in instruction.loops]
+    controls = np.array(rows, CONTROL)
     code = Code(
         decoder.words.view(INSTRUCTION).reshape(-1),
-        np.array(controls, CONTROL),
+        controls,
         np.array(decoder.patches, PATCH),
         np.array(waits, WAIT),
         np.array(decoder.steps, STEP),
         np.array(trips, np.int64),
+        loops,
+        _semaphores(controls, len(semaphores)),
     )
-    sequence = _sequence(instructions, list(range(len(instructions))), 0)
-    return Decoded(instructions, code, sequence, list(semaphores))
+    runs = np.array([prod(loop.trips for loop in each.loops) for each in instructions], np.int64)
+    return Decoded(instructions, code, list(semaphores), list(labels), runs)

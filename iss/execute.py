@@ -25,6 +25,7 @@ from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
 from .records import ELEMENT, LRM_SPACE, WINDOW, Record
+from .state import Totals
 from .trace import Trace
 
 _CACHE_LINE, _I8 = 64, Type.i8.value
@@ -53,18 +54,18 @@ class Workspace(NamedTuple):
     saturated: Array  # for each pc
 
 
-def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Trace) -> Workspace:
+def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: Totals) -> Workspace:
     is_shared = kind_of(machine).shares_lrm
-    positions, window_bytes, dense_bytes = trace.largest.tolist()
+    positions, window_bytes, dense_bytes = totals.largest.tolist()
     pes = 1 if is_shared else machine.array_rows * machine.array_cols
-    lrm_bytes = int(trace.reach[:, LRM_SPACE, 1].max(initial=1))
+    lrm_bytes = int(totals.reach[:, LRM_SPACE, 1].max(initial=1))
     # An odd number of cache lines between PEs, as a power of two would alias in the host's cache.
     pitch = round_up(lrm_bytes, _CACHE_LINE) | _CACHE_LINE
     return Workspace(
         _aligned(ext_bytes),
         _aligned(machine.cores * machine.l2m_size).reshape(machine.cores, -1),
         _aligned(probe_bytes),
-        _aligned(int(trace.reach[:, Space.pool, 1].max(initial=0))),
+        _aligned(int(totals.reach[:, Space.pool, 1].max(initial=0))),
         _aligned(machine.cores * pes * pitch).reshape(machine.cores, pes, pitch),
         machine.lrm_size if is_shared else 0,
         _aligned(gemm.SCRATCH_BYTES),
@@ -74,7 +75,7 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, trace: Tra
         _aligned(dense_bytes),
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
-        np.zeros(len(trace.events), np.int64),
+        np.zeros(len(totals.events), np.int64),
     )
 
 

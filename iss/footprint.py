@@ -70,14 +70,19 @@ def is_sparse(ins: Record) -> bool:
 
 
 @inner
-def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
-    """The part of a DMA's box that lies inside both views, on one axis."""
-    extent = min(ins.tensor.shape[axis], ins.source.shape[axis])
+def shared_extent(ins: Record, axis: int) -> int:
+    """How far both of a DMA's views reach, on one axis."""
     if axis == 0 and is_indexed(ins):  # the index stands in for the side whose rows it picks
         direct = ins.tensor.shape[0] if looks_up(ins, True) else ins.source.shape[0]
-        extent = min(ins.index.shape[0], direct)
+        return min(ins.index.shape[0], direct)
+    return min(ins.tensor.shape[axis], ins.source.shape[axis])
+
+
+@inner
+def clipped_box(ins: Record, axis: int) -> tuple[int, int]:
+    """The part of a DMA's box that lies inside both views, on one axis."""
     at = ins.element.at[axis]
-    return max(at, 0), min(at + ins.box[axis], extent)
+    return max(at, 0), min(at + ins.box[axis], shared_extent(ins, axis))
 
 
 @inner

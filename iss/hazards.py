@@ -15,6 +15,7 @@ from ..isa import costs
 from ..isa.table import Duty, Family, Space
 from ..isa.types import Array
 from .decode import Code
+from .faults import MEMORIES
 from .footprint import (
     NO_AXIS,
     box_elements,
@@ -28,7 +29,7 @@ from .footprint import (
 from .jit import as_int, entry, inner
 from .operands import Frame, new_frame, resolve
 from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
-from .simulator import MEMORIES, Simulator
+from .simulator import Simulator
 from .timing import Timeline
 from .trace import Trace
 
@@ -289,7 +290,7 @@ def inspect(
 
 def _new_shadow(simulator: Simulator) -> Shadow:
     manifest, cores, trace = simulator.program.manifest, simulator.cores, simulator.trace
-    used = trace.reach[:, :, 1].max(axis=0, initial=0)
+    used = simulator.totals.reach[:, :, 1].max(axis=0, initial=0)
     l2m, lrm, ext = (
         int(used[Space.l2m]),
         int(used[LRM_SPACE]),

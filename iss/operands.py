@@ -6,7 +6,7 @@ import numpy as np
 
 from ..isa.types import Array
 from .decode import Code
-from .jit import inner
+from .jit import inline, inner
 from .records import COUNTERS, INSTRUCTION, Action, Record
 
 
@@ -25,7 +25,7 @@ def new_frame(code: Code) -> Frame:
     return Frame(records, words, np.zeros(COUNTERS, np.int64), np.zeros(512, np.int64))
 
 
-@inner
+@inline
 def evaluate(code: Code, frame: Frame, first: int, last: int) -> int:
     stack, top = frame.stack, -1
     for index in range(first, last):
@@ -49,15 +49,27 @@ def evaluate(code: Code, frame: Frame, first: int, last: int) -> int:
     return stack[0]
 
 
-@inner
-def resolve(code: Code, frame: Frame, pc: int, turn: int, core: int) -> Record:
-    """The record of an instruction when it runs for the `turn`th time, from 0."""
-    control = code.controls[pc]
-    frame.counters[0] = core
-    for loop in range(control.last_loop - 1, control.first_loop - 1, -1):
-        frame.counters[1 + loop - control.first_loop] = turn % code.trips[loop]
-        turn //= code.trips[loop]
-    for index in range(control.first_patch, control.last_patch):
+@inline
+def patched(code: Code, frame: Frame, pc: int) -> Record:
+    """The record of an instruction, for the counters that the frame holds."""
+    for index in range(code.controls[pc].first_patch, code.controls[pc].last_patch):
         patch = code.patches[index]
         frame.words[pc, patch.word] = evaluate(code, frame, patch.first, patch.last)
     return frame.records[pc]
+
+
+@inline
+def set_turn(code: Code, frame: Frame, pc: int, turn: int, core: int) -> None:
+    """The counters of an instruction when it runs for the `turn`th time, from 0."""
+    control = code.controls[pc]
+    frame.counters[0] = core
+    for depth in range(control.depth, 0, -1):
+        trips = code.trips[control.first_trips + depth - 1]
+        frame.counters[depth] = turn % trips
+        turn //= trips
+
+
+@inner
+def resolve(code: Code, frame: Frame, pc: int, turn: int, core: int) -> Record:
+    set_turn(code, frame, pc, turn, core)
+    return patched(code, frame, pc)

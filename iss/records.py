@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..isa.table import LANES, MAX_RANK, Space
+from ..isa.table import CYCLE_CLASSES, LANES, MAX_RANK, Space
 from ..isa.types import TYPE_BITS, TYPE_HIGH, TYPE_LOW
 
 Record = Any  # one element of a structured array
@@ -34,15 +34,37 @@ PATCH = np.dtype(_words("word first last"))  # a word of the record, and its exp
 STEP = np.dtype(_words("action value"))
 WAIT = np.dtype(_words("semaphore all_cores first last"))
 CONTROL = np.dtype(
-    _words(
-        "core engine uses_pool signal first_patch last_patch first_wait last_wait first_loop last_loop"
-    )
+    _words("core engine uses_pool signal region cycle_class loop depth")  # `loop` is the innermost
+    + _words("first_patch last_patch first_wait last_wait first_trips")
 )
+# Its body is the pcs from `first` to `end`, and one turn runs `size` instructions.
+LOOP = np.dtype(_words("first end trips depth parent size first_region end_region has_dma"))
+SEMAPHORE = np.dtype(_words("engine core"))  # that signal it; the core may be EVERY_CORE
 EVENTS = np.dtype(
     _words(
         "macs alu_ops multiplies lrm_bytes l2m_bytes bus_bytes link_bytes read_bytes write_bytes "
         "operand_bytes pe_cycles flow_bytes broadcast_bytes pool_bytes unpacked_bytes instructions"
     )
+)
+
+# The event loop's state. docs/timing.md has its rules.
+CLOCK = np.dtype(_words("now started fault core first_look"))  # `core` is the one at fault
+SEQUENCER = np.dtype(
+    _words("pc issued next_issue may_issue port_free finish first_logged")
+    # The core whose regions it goes by, and the count of classes whose instructions can own a cycle.
+    + _words("leader owning last_region owner")
+)
+# Its counts rise through a ring of entries: completed <= ended <= started <= issued.
+UNIT = np.dtype(_words("completed ended started issued free ready left done"))
+ENTRY = np.dtype(_words("pc number cycles ext_bytes issue start done"))
+ENGINE = np.dtype(_words("latency channel uses_port"))
+CHANNEL = np.dtype(_words("free last_engine last_byte"))
+SIGNALS = np.dtype(_words("given completed"))  # a signal is given once its cycle is known
+# A region's account on a core has the cycles of each class, then these, then each engine's busy cycles.
+LINK_BUSY = len(CYCLE_CLASSES)
+FIRST_BUSY = LINK_BUSY + 1
+FLOW_CLASS, EXTERNAL_CLASS, CONTROL_CLASS = map(
+    CYCLE_CLASSES.index, ("data_ocm", "data_external", "control")
 )
 
 BITS, LOW, HIGH = np.array(TYPE_BITS), np.array(TYPE_LOW), np.array(TYPE_HIGH)
@@ -66,7 +88,8 @@ class Action(IntEnum):
 COUNTERS = 32  # counter 0 is the core, and the loops follow, outermost first
 LRM_SPACE = len(Space)  # `reach` and `sizes` have an entry for each Space, and this one
 UNKNOWN = -1  # a cycle that the timeline has not reached
-EVERY_CORE = -1
+EVERY_CORE = NO_LOOP = NO_CHANNEL = NO_SIGNAL = -1
+ENDLESS = 1 << 62  # later than any cycle, and more than any count
 NEVER = -1  # an edge to a signal that the program never gives
 
 
@@ -81,6 +104,7 @@ class Fault(IntEnum):
     VALUE = 7
     ROW = 8
     EACH = 9
+    COUNTS = 10
 
 
 PROBLEMS = {
@@ -92,4 +116,14 @@ PROBLEMS = {
     Fault.VALUE: "a shift, zero point, fill, block or window is out of range",
     Fault.ROW: "a vector reaches past its row of LRM: raise the grid's pitch, or lrm_size",
     Fault.EACH: "`each` does not give the elements that `k` and `n` call for",
+    Fault.COUNTS: "its loop takes the run's cycles, or a count of its work, past the limit of 2**62",
 }
+
+
+class Stop(IntEnum):
+    """Why the event loop returned."""
+
+    MORE = 0
+    STILL = 1  # no engine can move: the end, or a deadlock
+    FAULT = 2
+    LOOK = 3  # the first core begins a turn at which its loop may be seen to repeat

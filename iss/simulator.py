@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,82 +10,51 @@ import numpy as np
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError, ProgramFault
 from ..hwconfigs.units import format_size
-from ..isa.costs import ceil_div, machine_of
-from ..isa.kinds import Kind, kind_of
-from ..isa.parser import parse_program
 from ..isa.program import Program, Tensor
-from ..isa.table import EXTERNAL, OPCODES, Duty
-from ..isa.types import SPARSE, Array, Type
-from ..isa.verifier import MAX_EXECUTED, verify
-from .decode import Decoded, decode
-from .records import NEVER, PROBLEMS, UNKNOWN, Fault
+from ..isa.table import EXTERNAL, Duty
+from ..isa.types import Array, Type
+from .faults import deadlock_text, fault_text
+from .loading import Loaded
+from .records import Stop
 
 if TYPE_CHECKING:
+    from .state import Totals
     from .timing import Timeline
     from .trace import Trace
 
 log = logging.getLogger("npulab")
 _ENTRIES_PER_CALL = 100_000  # Python sees Ctrl-C only between calls
 _WORK_PER_CALL = 1 << 28  # in MACs, and the like
-MEMORIES = ("external memory", "L2M", "probe memory", "the pool", "LRM")
+MAX_TRACED = 50_000_000  # instructions
+MAX_UNSKIPPED = 2_000_000_000
+_FEWEST_TO_SKIP = 200_000  # fewer take less time than loading the kernel that skips
 
 
-@lru_cache(maxsize=2)
-def _decoded(text: str, source: str, kind: Kind) -> Decoded:
-    return decode(verify(parse_program(text, source), source, kind), kind)
+class Simulator(Loaded):
+    def __init__(
+        self, program: Program, hw: HWConfig, traced: bool = False, skips: bool | None = None
+    ) -> None:
+        """Times the program. `traced` says that the trace will be asked for, which saves timing it twice.
 
+        `skips` overrides whether loops that repeat are skipped ahead. It changes no figure.
+        """
+        super().__init__(program, hw)
+        self._traced: tuple[Trace, Timeline] | None = None
+        self._time(traced, self.entries >= _FEWEST_TO_SKIP if skips is None else skips)
 
-def _check_target(program: Program, hw: HWConfig) -> None:
-    """A compiled program's shares and waits hold only for the cores and engines that it was made for."""
-    keys = program.manifest.hw
-    if (cores := keys.get("cores", hw.cores)) != hw.cores:
-        target = f"{cores} core(s), not {hw.cores}"
-    elif program.manifest.pool_bytes and not hw.core_link_bytes:
-        target = "cores with a link between their L2Ms, and core_link_bytes is 0"
-    elif "lrm_size" not in keys:  # written by hand, for no one machine
-        return
-    elif (kind := keys.get("kind", "mesh")) != hw.kind:
-        target = f"kind={kind}, not {hw.kind}"
-    elif hw.requant_lanes and not keys.get("requant_lanes"):
-        target = "requant_lanes=0, so it does not wait for an output pipeline"
-    elif hw.l2m_results == "written" != keys.get("l2m_results"):
-        target = "l2m_results=kept"
-    else:
-        return
-    raise NpulabError(f"{program.source}: was compiled for {target}. Compile it again.")
-
-
-def _check_packing(decoded: Decoded, source: str, hw: HWConfig) -> None:
-    records = decoded.code.records
-    needs = {
-        ("sparsity", "2:4"): np.isin(records["b"]["type"], list(SPARSE.values())),
-        ("weight_compression", "rice"): records["opcode"] == OPCODES["unpack"],
-    }
-    for (key, word), users in needs.items():
-        if getattr(hw, key) != word and users.any():
-            raise NpulabError(
-                f"{source}:{decoded.instructions[users.argmax()].line}: has packed weights, "
-                f"which need {key}={word}. Set that, or compile it again."
-            )
-
-
-class Simulator:
-    def __init__(self, program: Program, hw: HWConfig) -> None:
-        self.program, self.hw = program, hw
-        self.cores = max(1, hw.cores - program.manifest.idle_cores)  # that run the program
-        self.machine = machine_of(hw)._replace(cores=self.cores)
-        _check_target(program, hw)
-        self.decoded = _decoded(program.text, program.source, self.kind)
-        _check_packing(self.decoded, program.source, hw)
-        self.trace, self.timeline = self.time()
+    def _unrolled(self) -> tuple["Trace", "Timeline"]:
+        if self._traced is None:
+            self._time(traced=True, skips=False)
+        assert self._traced is not None
+        return self._traced
 
     @property
-    def kind(self) -> Kind:
-        return kind_of(self.hw)
+    def trace(self) -> "Trace":
+        return self._unrolled()[0]
 
-    @cached_property
-    def duty_at_pc(self) -> Array:
-        return np.array([instruction.duty for instruction in self.decoded.instructions], np.int8)
+    @property
+    def timeline(self) -> "Timeline":
+        return self._unrolled()[1]
 
     def has_duty(self, *duties: Duty) -> Array:
         """For each entry of the trace, whether its instruction has one of these duties."""
@@ -99,93 +68,60 @@ class Simulator:
             log.warning("compiling the %s for this host, once; the result is cached", what)
 
     def where(self, number: int) -> str:
-        """Names an entry of the trace: its line, engine, core and node."""
-        instruction = self.decoded.instructions[self.trace.pc[number]]
-        regions = {region.label: region for region in self.program.manifest.regions}
-        facts = [f"{self.kind.engines[self.kind.engine_for(instruction.duty)].name} engine"]
-        if self.cores > 1:
-            facts.append(f"core {self.trace.core[number]}")
-        if instruction.region in regions:
-            facts.append(f"node '{regions[instruction.region].name}'")
-        return f"{self.program.source}:{instruction.line}: {instruction.spec.mnemonic} ({', '.join(facts)})"
+        """Names an entry of the trace."""
+        return self.place(self.trace.pc[number], self.trace.core[number])
 
-    def time(self) -> tuple["Trace", "Timeline"]:
+    def _check_traceable(self) -> None:
+        controls = self.decoded.code.controls
+        edges = (controls["last_wait"] - controls["first_wait"]) @ self.decoded.runs * self.cores
+        if max(self.entries, edges // 8) > MAX_TRACED:
+            raise NpulabError(
+                f"{self.program.source}: runs {self.entries:,} instructions, and past the limit of "
+                f"{MAX_TRACED:,} they can only be timed. Use --timing-only, without --check or --trace."
+            )
+
+    def _time(self, traced: bool, skips: bool) -> None:
+        if traced:
+            self._check_traceable()
         # Importing Numba takes a second, which compiling or refusing a program should not wait for.
-        from .timing import advance, new_timeline
-        from .trace import entry_count, new_trace, unroll
+        from .operands import new_frame
+        from .state import new_state, new_totals
+        from .timing import advance
+        from .trace import new_timeline, unrolled
 
-        decoded, machine, manifest = self.decoded, self.machine, self.program.manifest
-        if stray := next((i for i in decoded.instructions if (i.core or 0) >= self.cores), None):
-            raise NpulabError(
-                f"{self.program.source}:{stray.line}: is for core {stray.core}, and {self.cores} core(s) run the program. "
-                "Lower the number of its .core."
-            )
-        if entry_count(decoded, machine.cores) > MAX_EXECUTED:
-            raise NpulabError(
-                f"{self.program.source}: runs more instructions than the limit of {MAX_EXECUTED:,}."
-            )
-        self.announce(unroll, "timing kernels")
-        own_l2m = machine.l2m_size - ceil_div(manifest.pool_bytes, self.cores)
-        sizes = np.array(
-            [
-                manifest.ext_bytes,
-                max(0, own_l2m),
-                manifest.probe_bytes,
-                manifest.pool_bytes,
-                machine.lrm_size,
-            ]
-        )
-        trace, signals, frame = new_trace(decoded, machine.cores)
-        self.trace = trace
-        turns = np.zeros((machine.cores, len(decoded.instructions)), np.int64)
-        for first in range(0, len(trace.pc), _ENTRIES_PER_CALL):
-            end = min(first + _ENTRIES_PER_CALL, len(trace.pc))
-            fault, number = unroll(
-                decoded.code, frame, machine, sizes, trace, signals, turns, first, end
-            )
-            if fault:
-                raise self._fault(Fault(fault), number, sizes)
-        timeline, engines = new_timeline(trace, decoded.code.controls, machine, self.kind)
-        while advance(trace, timeline, engines, machine, _ENTRIES_PER_CALL // machine.cores):
-            pass
-        if engines.started[0] < len(trace.pc):
-            raise ProgramFault(self._deadlock(timeline))
-        return trace, timeline
+        self.announce(advance, "timing kernels")
+        code, step, more = self.decoded.code, advance, ()
+        state = new_state(self.decoded, self.machine, self.kind, self.program.manifest)
+        totals, timeline = new_totals(self.decoded, state), new_timeline(np.zeros(0))
+        if traced:
+            trace, timeline = unrolled(self.decoded, state)
+        elif skips and len(code.loops):
+            from .repeats import advance_skipping, new_marks
 
-    def _fault(self, fault: Fault, number: int, sizes: Array) -> ProgramFault:
-        problem = PROBLEMS.get(fault, "")
-        for space, (low, high) in enumerate(self.trace.reach[self.trace.pc[number]]):
-            if not problem and (low < 0 or high > sizes[space]):
-                problem = (
-                    f"out of bounds: it touches byte {low if low < 0 else high - 1:,} of "
-                    f"{MEMORIES[space]}, which has {format_size(sizes[space])}"
+            self.announce(advance_skipping, "kernel that skips loops")
+            step, more = advance_skipping, (new_marks(code, state, totals),)  # type: ignore[assignment]
+        given = code, new_frame(code), self.machine, state, totals, timeline
+        while (stop := step(*given, _ENTRIES_PER_CALL // self.cores, *more)) == Stop.MORE:
+            if state.clock["started"][0] > MAX_UNSKIPPED:
+                raise NpulabError(
+                    f"{self.program.source}: its loops repeat too little, and it passes the limit of "
+                    f"{MAX_UNSKIPPED:,} instructions timed one by one. Time fewer layers, or a smaller shape."
                 )
-        compiled_for, keys = self.program.manifest.hw, self.hw.model_dump()
-        shrunk = [
-            f"{key}={compiled_for[key]}"
-            for key in self.kind.capacities
-            if int(compiled_for.get(key, 0)) > keys[key]
-        ]
-        if shrunk:
-            problem += f". The program was compiled for {', '.join(shrunk)}: compile it again"
-        return ProgramFault(f"{self.where(number)}: {problem}.")
-
-    def _deadlock(self, timeline: "Timeline") -> str:
-        trace, lines = self.trace, ["deadlock: no engine can move."]
-        waiting = np.flatnonzero((timeline.start == UNKNOWN) & (timeline.issue != UNKNOWN))
-        engines = len(self.kind.engines)
-        units = trace.core[waiting].astype(np.int64) * engines + timeline.engine[waiting]
-        for number in waiting[np.unique(units, return_index=True)[1]][: 2 * engines]:
-            edges = trace.edges[trace.first_edge[number] : trace.first_edge[number + 1]]
-            blocker = next(e for e in edges if e == NEVER or timeline.done[e] == UNKNOWN)
-            cause = "a signal that is never given" if blocker == NEVER else self.where(blocker)
-            lines.append(f"{self.where(number)} waits for {cause}.")
-        return "\n".join(lines)
+        if stop == Stop.FAULT:
+            raise ProgramFault(fault_text(self, state, totals))
+        if (state.units["ended"] < state.units["issued"]).any():
+            raise ProgramFault(deadlock_text(self, state))
+        self.totals: Totals = totals
+        self.finishes: Array = state.sequencers["finish"]  # of each core
+        self.cycles = int(self.finishes.max())
+        self.stepped = int(state.clock["started"][0])  # the instructions that were not skipped
+        if traced:
+            self._traced = trace, timeline
 
     @cached_property
     def _cuts(self) -> list[int]:
         """Cuts the run into calls that are short enough for progress and Ctrl-C."""
-        events, pcs = self.trace.events, self.trace.pc
+        events, pcs = self.totals.events, self.trace.pc
         work = events["macs"] + 16.0 * (
             events["alu_ops"] + events["lrm_bytes"] + events["l2m_bytes"]
         )
@@ -209,6 +145,9 @@ class Run:
         from .execute import execute, new_workspace  # a timing-only run never needs the kernels
         from .operands import new_frame
 
+        self.trace = (
+            simulator.trace
+        )  # a run that is too long is refused before anything is compiled
         simulator.announce(execute, "simulator's kernels")
         self.simulator, self.capture, self._execute = simulator, capture, execute
         manifest, code = simulator.program.manifest, simulator.decoded.code
@@ -216,7 +155,7 @@ class Run:
         weights = simulator.program.weights
         try:
             self.space = new_workspace(
-                simulator.machine, manifest.ext_bytes, probe_bytes, simulator.trace
+                simulator.machine, manifest.ext_bytes, probe_bytes, simulator.totals
             )
             self.space.ext[: manifest.weight_bytes] = weights
         except MemoryError:
@@ -239,7 +178,7 @@ class Run:
         simulator = self.simulator
         entries = simulator.timeline.order[first:end]
         ran = self._execute(
-            simulator.decoded.code, self.frame, simulator.trace, entries, self.space, self.capture
+            simulator.decoded.code, self.frame, self.trace, entries, self.space, self.capture
         )
         if ran < len(entries):
             raise ProgramFault(

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..isa.table import CLASS_DUTIES, CYCLE_CLASSES, EXTERNAL, PRODUCTS, Duty, Space
+from ..isa.table import CYCLE_CLASSES, EXTERNAL, PRODUCTS, Duty, Space
 from ..isa.types import Array
-from .records import EVENTS, LRM_SPACE
+from .records import ENDLESS, EVENTS, FIRST_BUSY, LINK_BUSY, LRM_SPACE
 from .simulator import Simulator
 
 UNLABELLED = "(no region)"
+_MOST_CHARTED = 1_000_000  # instructions; a longer run is charted region by region, with no trace
 _EXTERNAL_BOUND_SHARE = 1 / 4  # less than this is mostly the latency at a region's two ends
 _BOUND_OF_CLASS = {"mac": "macs", "compute": "alu", "data_array": "links"}
 _BUS_BOUND_SHARE = 0.9  # of the products' cycles; the rest is their start-up
@@ -43,117 +44,44 @@ def covered(starts: Array, ends: Array, cuts: Array) -> Array:
     )
 
 
-def _regions_by_pc(simulator: Simulator) -> tuple[list[str], Array]:
+def _rows(simulator: Simulator) -> tuple[list[str], Array]:
+    """The report's regions, in the manifest's order, and the place among them of each region of the text."""
     labels = {region.label: n for n, region in enumerate(simulator.program.manifest.regions)}
-    pcs = [
-        labels.setdefault(i.region or UNLABELLED, len(labels))
-        for i in simulator.decoded.instructions
-    ]
-    return list(labels), np.array(pcs, np.int64)
+    rows = [labels.setdefault(each or UNLABELLED, len(labels)) for each in simulator.decoded.labels]
+    return list(labels), np.array(rows, np.int64)
 
 
-class _Regions:
-    """Gives each cycle of one core to a region."""
+def _bounds(simulator: Simulator, accounts: Array, bus_cycles: Array) -> list[str]:
+    """What holds each region back, from its account on one core."""
+    kind = simulator.kind
+    busy = dict(zip((engine.name for engine in kind.engines), accounts.T[FIRST_BUSY:], strict=True))
+    reading, writing = (busy[kind.engines[kind.engine_for(duty)].name] for duty in EXTERNAL)
+    flows = ("load", "store")
+    computing = [busy[e.name] for e in kind.engines if not e.is_external and e.name not in flows]
+    flow_bound = np.max([busy[name] for name in flows], 0) >= np.max(computing, 0)
 
-    def __init__(self, simulator: Simulator, core: int) -> None:
-        self.simulator, self.line, trace = simulator, simulator.timeline, simulator.trace
-        self.labels, self.at_pc = _regions_by_pc(simulator)
-        self.count, self.of_entry = len(self.labels), self.at_pc[trace.pc]
-        self.cycles, manifest = int(self.line.done.max(initial=0)), simulator.program.manifest
-        self.followed = trace.core == core
-        # A split inference has its largest shares on the first core.
-        is_split = simulator.cores > manifest.replicas and manifest.stages == 1
-        leading = trace.core == 0 if is_split else self.followed
-        self.cuts, self.owner = self._stretches(leading)
+    def bound(region: int, account: list[int]) -> str:
+        classes = dict(zip(CYCLE_CLASSES, account, strict=False))
+        if not (cycles := sum(classes.values())):
+            return "none"
+        if classes["data_external"] > cycles * _EXTERNAL_BOUND_SHARE:
+            if 2 * account[LINK_BUSY] > reading[region] + writing[region]:
+                return "core_link"
+            return "ext_rd_bw" if reading[region] >= writing[region] else "ext_wr_bw"
+        if flow_bound[region]:
+            return "flow"
+        name = max(_BOUND_OF_CLASS, key=classes.__getitem__)
+        if name == "mac" and bus_cycles[region] > _BUS_BOUND_SHARE * classes["mac"]:
+            return "weight_bus"
+        return _BOUND_OF_CLASS[name]
 
-    def _stretches(self, leading: Array) -> tuple[Array, Array]:
-        """Where the run is cut, and the region between each two cuts.
-
-        It is that of the instruction that computes, or else of the oldest unfinished one on chip.
-        """
-        simulator, line = self.simulator, self.line
-        on_chip = leading & ~simulator.has_duty(*EXTERNAL)
-        on_chip = on_chip if on_chip.any() else leading
-        region, frontier = self.of_entry[on_chip], np.maximum.accumulate(line.done[on_chip])
-        last = np.flatnonzero(np.diff(region, append=-1))
-        cuts, owner = (
-            np.concatenate([[0], frontier[last[:-1]], [self.cycles]])[: len(last) + 1],
-            region[last],
-        )
-        computing = np.flatnonzero(on_chip & ~simulator.has_duty(*EXTERNAL, Duty.load, Duty.store))
-        starts, ends, own = line.start[computing], line.end[computing], self.of_entry[computing]
-        stretch = np.searchsorted(cuts, starts, "right") - 1
-        strays = (owner[stretch] != own) | (ends > cuts[stretch + 1]) if len(owner) else stretch < 0
-        if not strays.any():
-            return cuts, owner
-        order = np.argsort(starts[strays], kind="stable")
-        starts, ends, own = (each[strays][order] for each in (starts, ends, own))
-        finer = np.unique(np.concatenate([cuts, starts, ends]))
-        latest = np.maximum(0, np.searchsorted(starts, finer[:-1], "right") - 1)
-        computes = (starts[latest] <= finer[:-1]) & (finer[:-1] < ends[latest])
-        return finer, np.where(
-            computes, own[latest], owner[np.searchsorted(cuts, finer[:-1], "right") - 1]
-        )
-
-    def total(self, stretches: Array) -> Array:
-        return np.bincount(self.owner, stretches, self.count).astype(np.int64)
-
-    def active(self, entries: Array, ends: Array) -> Array:
-        """For each region, the cycles in which any of these entries is under way."""
-        return self.total(covered(self.line.start[entries], ends[entries], self.cuts))
-
-    def breakdown(self) -> Array:
-        explained, so_far = [], np.zeros_like(self.followed)
-        for duties in CLASS_DUTIES.values():
-            # An external channel counts whichever core holds it.
-            visible = True if duties == EXTERNAL else self.followed
-            so_far |= self.simulator.has_duty(*duties) & visible
-            explained.append(self.active(so_far, self.line.done))
-        return np.diff([*explained, self.total(np.diff(self.cuts))], axis=0, prepend=0).T
-
-    def bounds(self, breakdown: Array) -> list[str]:
-        simulator, kind = self.simulator, self.simulator.kind
-        busy = {
-            engine.name: self.active(self.followed & (self.line.engine == number), self.line.end)
-            for number, engine in enumerate(kind.engines)
-        }
-        reading, writing = (busy[kind.engines[kind.engine_for(duty)].name] for duty in EXTERNAL)
-        weights = simulator.trace.events["bus_bytes"] * np.isin(simulator.duty_at_pc, PRODUCTS)
-        bus_cycles = np.bincount(self.at_pc, weights, self.count) / (
-            simulator.hw.weight_bus_bytes * simulator.cores
-        )
-        over_link = simulator.decoded.code.controls["uses_pool"][simulator.trace.pc] > 0
-        linked = self.active(self.followed & over_link, self.line.end)
-        flows = ("load", "store")
-        computing = [
-            busy[e.name] for e in kind.engines if not e.is_external and e.name not in flows
-        ]
-        flow_bound = np.max([busy[name] for name in flows], 0) >= np.max(computing, 0)
-
-        def bound(region: int, row: Array) -> str:
-            classes = dict(zip(CYCLE_CLASSES, row.tolist(), strict=True))
-            if not row.any():
-                return "none"
-            if classes["data_external"] > row.sum() * _EXTERNAL_BOUND_SHARE:
-                if 2 * linked[region] > reading[region] + writing[region]:
-                    return "core_link"
-                return "ext_rd_bw" if reading[region] >= writing[region] else "ext_wr_bw"
-            if flow_bound[region]:
-                return "flow"
-            name = max(_BOUND_OF_CLASS, key=classes.__getitem__)
-            if name == "mac" and bus_cycles[region] > _BUS_BOUND_SHARE * classes["mac"]:
-                return "weight_bus"
-            return _BOUND_OF_CLASS[name]
-
-        return [bound(region, row) for region, row in enumerate(breakdown)]
+    return [bound(region, account) for region, account in enumerate(accounts.tolist())]
 
 
-def _followed_cores(simulator: Simulator) -> range:
+def _followed_cores(simulator: Simulator) -> slice:
     """The one that finishes last. In a pipeline each has regions of its own, so the mean of all is taken."""
-    if simulator.program.manifest.stages > 1 or not len(simulator.trace.pc):
-        return range(simulator.cores)
-    last = int(simulator.trace.core[simulator.timeline.done.argmax()])
-    return range(last, last + 1)
+    last = int(simulator.finishes.argmax())
+    return slice(None) if simulator.program.manifest.stages > 1 else slice(last, last + 1)
 
 
 def _mean(breakdowns: Array) -> Array:
@@ -163,43 +91,66 @@ def _mean(breakdowns: Array) -> Array:
 
 
 def statistics_of(simulator: Simulator) -> Statistics:
-    cores = [_Regions(simulator, core) for core in _followed_cores(simulator)]
-    trace, regions = simulator.trace, cores[0]
-    events = np.zeros(regions.count, EVENTS)
+    (labels, rows), totals, hw = _rows(simulator), simulator.totals, simulator.hw
+    cores, count = _followed_cores(simulator), len(labels)
+    at_pc = rows[simulator.decoded.code.controls["region"]]
+    events = np.zeros(count, EVENTS)
     for name in EVENTS.names or ():
-        np.add.at(events[name], regions.at_pc, trace.events[name])
-    starts = np.full(regions.count, regions.cycles)
-    for core in cores:
-        np.minimum.at(starts, core.owner, core.cuts[:-1])
-    # The bytes of LRM in use, with the regions' memories laid end to end.
-    low, high = (trace.reach[:, LRM_SPACE] + simulator.hw.lrm_size * regions.at_pc[:, None]).T
-    lrm = covered(
-        low[low < high], high[low < high], simulator.hw.lrm_size * np.arange(regions.count + 1)
+        np.add.at(events[name], at_pc, totals.events[name])
+    own, owned, ends = (
+        each[: len(rows), cores] for each in (totals.accounts, totals.starts, totals.ends)
     )
-    breakdowns = np.array([core.breakdown() for core in cores])
-    bounds = [core.bounds(own) for core, own in zip(cores, breakdowns, strict=True)]
+    accounts, starts = np.zeros((count, *own.shape[1:]), np.int64), np.full(count, simulator.cycles)
+    accounts[rows] = own
+    # A region that others hide altogether is placed where it ends.
+    hidden_at = np.where(ends.any(1), ends.max(1), simulator.cycles)
+    starts[rows] = np.where(owned.min(1) < ENDLESS, owned.min(1), hidden_at)
+    # The bytes of LRM in use, with the regions' memories laid end to end.
+    low, high = (totals.reach[:, LRM_SPACE] + hw.lrm_size * at_pc[:, None]).T
+    lrm = covered(low[low < high], high[low < high], hw.lrm_size * np.arange(count + 1))
+    weights = totals.events["bus_bytes"] * np.isin(simulator.duty_at_pc, PRODUCTS)
+    bus_cycles = np.bincount(at_pc, weights, count) / (hw.weight_bus_bytes * simulator.cores)
+    breakdowns = accounts[:, :, :LINK_BUSY].swapaxes(0, 1)
+    longest = accounts[np.arange(count), breakdowns.sum(2).argmax(0)]
     return Statistics(
-        cycles=regions.cycles,
-        labels=regions.labels,
+        cycles=simulator.cycles,
+        labels=labels,
         breakdown=_mean(breakdowns),
         events=events,
         starts=starts,
-        bounds=[bounds[core][region] for region, core in enumerate(breakdowns.sum(2).argmax(0))],
-        l2m_bytes=int(trace.reach[:, Space.l2m, 1].max(initial=0)),
+        bounds=_bounds(simulator, longest, bus_cycles),
+        l2m_bytes=int(totals.reach[:, Space.l2m, 1].max(initial=0)),
         lrm_bytes=lrm,
     )
 
 
+def busy_over_time(simulator: Simulator, core: int, engine: int, cuts: Array) -> Array:
+    """The cycles between each two cuts in which an engine works."""
+    if simulator.entries <= _MOST_CHARTED:
+        line = simulator.timeline
+        own = (simulator.trace.core == core) & (line.engine == engine)
+        return covered(line.start[own], line.end[own], cuts)
+    accounts = simulator.totals.accounts[simulator.totals.starts[:, core].argsort(), core]
+    sums = np.cumsum([accounts[:, :LINK_BUSY].sum(1), accounts[:, FIRST_BUSY + engine]], 1)
+    return np.diff(np.interp(cuts, *np.pad(sums, ((0, 0), (1, 0)))))
+
+
 def traffic_over_time(simulator: Simulator, duty: Duty, cuts: Array) -> Array:
     """The external bytes that all cores read, or write, between each two cuts."""
+    if simulator.entries > _MOST_CHARTED:
+        engine = simulator.kind.engine_for(duty)
+        busy = np.sum(
+            [busy_over_time(simulator, n, engine, cuts) for n in range(simulator.cores)], 0
+        )
+        return busy / max(1, busy.sum()) * simulator.totals.events[f"{duty.name}_bytes"].sum()
     line, trace = simulator.timeline, simulator.trace
     total, places = np.zeros(len(cuts)), np.flatnonzero(simulator.has_duty(duty))
     for core in range(simulator.cores):
         moves = places[trace.core[places] == core]
         if len(moves):
-            after = trace.ext_bytes[moves].cumsum(dtype=np.int64)
+            after = line.ext_bytes[moves].cumsum(dtype=np.int64)
             times = np.column_stack([line.start[moves], line.end[moves]]).ravel()
             total += np.interp(
-                cuts, times, np.column_stack([after - trace.ext_bytes[moves], after]).ravel()
+                cuts, times, np.column_stack([after - line.ext_bytes[moves], after]).ravel()
             )
     return np.diff(total)

@@ -1,24 +1,20 @@
-"""The sequencers, queues, engines and external channels, from event to event. See docs/timing.md."""
+"""The queues, engines and external channels, from event to event. See docs/timing.md."""
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..isa.costs import SHARED_BUS, Machine, ceil_div
-from ..isa.kinds import Kind
-from ..isa.table import Duty
 from ..isa.types import Array
-from .jit import entry, inner
-from .records import NEVER, UNKNOWN, Record
-from .trace import Trace
-
-_UNIT = np.dtype([(name, np.int64) for name in ("head", "issued", "free", "ready", "left", "done")])
-_CHANNEL = np.dtype([(name, np.int64) for name in ("free", "last_engine", "last_byte")])
-_NO_CHANNEL = -1
+from .accounts import pass_time
+from .decode import Code
+from .jit import entry, inline, inner
+from .operands import Frame
+from .records import EVERY_CORE, NO_CHANNEL, NO_SIGNAL, UNKNOWN, Record, Stop
+from .sequencer import issue, slot_of
+from .state import State, Totals
 
 
 class Timeline(NamedTuple):
-    """Cycles for each entry of a trace: issued, started, engine released, and signalled."""
+    """For each entry of a trace. Its cycles are when it is issued, starts, releases its engine, and signals."""
 
     engine: Array
     issue: Array
@@ -26,85 +22,47 @@ class Timeline(NamedTuple):
     end: Array
     done: Array
     order: Array  # the entries as they start
+    cycles: Array
+    ext_bytes: Array
 
 
-class Engines(NamedTuple):
-    queue: Array  # the entries, sorted by core and engine
-    first: Array  # [core, engine], into `queue`
-    uses_pool: Array  # for each pc
-    latency: Array
-    channel: Array  # the external one that it uses
-    units: Array  # [core, engine]
-    issued: Array  # for each core
-    channels: Array
-    port_user: int  # the engine that shares L2M's port with the DMAs, if one does
-    port_free: Array  # for each core
-    started: Array  # one counter
+@inline
+def signallers(code: Code, state: State, wait: Record, core: int) -> tuple[int, int]:
+    """The first of the cores whose signals a wait counts, and the one after the last."""
+    only = code.semaphores[wait.semaphore].core if wait.all_cores else core
+    return (0, len(state.sequencers)) if only == EVERY_CORE else (only, only + 1)
 
 
-def new_timeline(
-    trace: Trace, controls: Array, machine: Machine, kind: Kind
-) -> tuple[Timeline, Engines]:
-    engine = controls["engine"].astype(np.int8)[trace.pc]
-    times = (np.full(len(engine), UNKNOWN, np.int64) for _ in range(4))
-    timeline = Timeline(engine, *times, np.zeros(len(engine), np.int32))  # type: ignore[call-arg]
-    count = len(kind.engines)
-    unit = trace.core.astype(np.int16) * count + engine
-    queue = np.argsort(unit, kind="stable").astype(np.int32)
-    first = np.searchsorted(unit[queue], np.arange(machine.cores * count)).reshape(-1, count)
-    latency = np.array([each.latency_cycles(machine) for each in kind.engines])
-    # A channel has the number of its first engine.
-    bus = kind.engine_for(Duty.read) if machine.ext_bus == SHARED_BUS else None
-    channel = [
-        _NO_CHANNEL if not each.is_external else number if bus is None else bus
-        for number, each in enumerate(kind.engines)
-    ]
-    units, channels = np.zeros((machine.cores, count), _UNIT), np.zeros(count, _CHANNEL)
-    units["ready"] = channels["last_engine"] = UNKNOWN
-    port_user = kind.engine_for(Duty.matmul) if machine.l2m_port_bytes else UNKNOWN
-    issued, port_free, started = (np.zeros(n, np.int64) for n in (machine.cores, machine.cores, 1))
-    return timeline, Engines(
-        queue,
-        first,
-        controls["uses_pool"] > 0,
-        latency,
-        np.array(channel),
-        units,
-        issued,
-        channels,
-        port_user,
-        port_free,
-        started,
-    )
+@inline
+def signal_cycle(code: Code, state: State, semaphore: int, core: int, times: int) -> int:
+    """When a semaphore reaches a count: UNKNOWN if that is not settled, and 0 if it is past."""
+    signals, engine = state.signals[semaphore, core], code.semaphores[semaphore].engine
+    if times <= signals.completed:
+        return 0
+    if times > signals.given:
+        return UNKNOWN
+    index, later = state.units[core, engine].ended, signals.given - times
+    while later >= 0:
+        index -= 1
+        pc = state.entries[core, engine, slot_of(state, index)].pc
+        later -= code.controls[pc].signal == semaphore
+    return state.entries[core, engine, slot_of(state, index)].done
 
 
-@inner
-def _issue(trace: Trace, timeline: Timeline, engines: Engines, machine: Machine, core: int) -> None:
-    """Runs a sequencer until a queue is full."""
-    base, depth = trace.first[core], machine.queue_depth
-    while base + engines.issued[core] < trace.first[core + 1]:
-        number = base + engines.issued[core]
-        engine = timeline.engine[number]
-        unit = engines.units[core, engine]
-        cycle = timeline.issue[number - 1] + 1 if number > base else machine.launch_cycles
-        if unit.issued >= depth:
-            freed = timeline.start[engines.queue[engines.first[core, engine] + unit.issued - depth]]
-            if freed == UNKNOWN:
-                return
-            cycle = max(cycle, freed)
-        timeline.issue[number] = cycle
-        unit.issued += 1
-        engines.issued[core] += 1
-
-
-@inner
-def _ready_cycle(trace: Trace, timeline: Timeline, number: int, engine_free: int) -> int:
-    cycle = max(timeline.issue[number] + 1, engine_free)
-    for edge in range(trace.first_edge[number], trace.first_edge[number + 1]):
-        signaller = trace.edges[edge]
-        if signaller == NEVER or timeline.done[signaller] == UNKNOWN:
-            return UNKNOWN
-        cycle = max(cycle, timeline.done[signaller])
+@inline
+def _ready_cycle(code: Code, state: State, core: int, engine: int) -> int:
+    unit = state.units[core, engine]
+    slot = slot_of(state, unit.ended)
+    head = state.entries[core, engine, slot]
+    control, cycle = code.controls[head.pc], max(head.issue + 1, unit.free)
+    for index in range(control.last_wait - control.first_wait):
+        wait, times = code.waits[control.first_wait + index], state.times[core, engine, slot, index]
+        first, end = signallers(code, state, wait, core)
+        for other in range(first, end):
+            signalled = signal_cycle(code, state, wait.semaphore, other, times)
+            if signalled == UNKNOWN:
+                return UNKNOWN
+            cycle = max(cycle, signalled)
     return cycle
 
 
@@ -130,61 +88,94 @@ def _transfer(
     return channel.free
 
 
+@inline
+def _next_event(code: Code, state: State) -> tuple[int, int, int]:
+    """Its cycle, core and engine."""
+    start = ready = chosen_core = chosen_engine = UNKNOWN
+    for core in range(len(state.sequencers)):
+        for number in range(len(state.engines)):
+            unit, engine = state.units[core, number], state.engines[number]
+            if unit.ready == UNKNOWN and unit.ended < unit.issued:
+                unit.ready = _ready_cycle(code, state, core, number)
+            if unit.ready == UNKNOWN:
+                continue
+            cycle = since = unit.ready
+            if engine.channel != NO_CHANNEL:
+                head = state.entries[core, number, slot_of(state, unit.ended)]
+                if not code.controls[head.pc].uses_pool:
+                    cycle = max(cycle, state.channels[engine.channel].free)
+            elif engine.uses_port:
+                cycle = max(cycle, state.sequencers[core].port_free)
+                since = cycle + 1  # a DMA of the same cycle goes first
+            if start == UNKNOWN or cycle < start or (cycle == start and since < ready):
+                start, ready, chosen_core, chosen_engine = cycle, since, core, number
+    return start, chosen_core, chosen_engine
+
+
+@inline
+def _work(
+    code: Code, machine: Machine, state: State, line: Timeline, core: int, number: int
+) -> None:
+    """Starts the instruction that heads a queue, or its next slice."""
+    clock, sequencer = state.clock[0], state.sequencers[core]
+    unit, engine, now = state.units[core, number], state.engines[number], clock.now
+    head = state.entries[core, number, slot_of(state, unit.ended)]
+    control, logged = code.controls[head.pc], sequencer.first_logged + head.number
+    if unit.started == unit.ended:
+        head.start, unit.left, sequencer.may_issue = now, head.cycles, True
+        if len(line.order):
+            line.order[clock.started] = logged
+            line.issue[logged], line.start[logged] = head.issue, now
+            line.cycles[logged], line.ext_bytes[logged] = head.cycles, head.ext_bytes
+        unit.started += 1
+        clock.started += 1
+        if machine.l2m_port_bytes:
+            owed = ceil_div(head.ext_bytes, machine.l2m_port_bytes)
+            taken = head.cycles if engine.uses_port else owed
+            sequencer.port_free = max(sequencer.port_free, now) + taken
+    held, end, latency = unit.left, now + unit.left, engine.latency
+    if control.uses_pool:
+        latency = machine.core_link_latency_cycles
+    elif engine.channel != NO_CHANNEL:
+        if machine.cores > 1 or machine.ext_bus == SHARED_BUS:
+            held = min(held, machine.ext_slice_cycles)
+        end = _transfer(state.channels[engine.channel], machine, number, head.ext_bytes, now, held)
+    unit.left -= held
+    unit.free = unit.ready = end
+    if unit.left:
+        return
+    head.done = unit.done = max(unit.done, end + latency)
+    sequencer.finish = max(sequencer.finish, head.done)
+    if len(line.order):
+        line.end[logged], line.done[logged] = end, head.done
+    if control.signal != NO_SIGNAL:
+        state.signals[control.signal, core].given += 1
+    unit.ended += 1
+    unit.ready = UNKNOWN
+
+
 @entry
 def advance(
-    trace: Trace, timeline: Timeline, engines: Engines, machine: Machine, events: int
-) -> bool:
-    """Handles up to `events` events. False once no engine can move: the end, or a deadlock."""
+    code: Code,
+    frame: Frame,
+    machine: Machine,
+    state: State,
+    totals: Totals,
+    line: Timeline,
+    events: int,
+) -> int:
+    """Handles up to `events` events, and gives a Stop. It fills `line`, unless that is empty."""
     for _ in range(events):
-        start = ready = chosen_core = chosen_engine = number = UNKNOWN
-        for core in range(machine.cores):
-            _issue(trace, timeline, engines, machine, core)
-            for engine in range(len(engines.latency)):
-                unit = engines.units[core, engine]
-                if unit.head == unit.issued:
-                    continue
-                head = engines.queue[engines.first[core, engine] + unit.head]
-                if unit.ready == UNKNOWN:
-                    unit.ready = _ready_cycle(trace, timeline, head, unit.free)
-                if unit.ready == UNKNOWN:
-                    continue
-                cycle = since = unit.ready
-                if engines.channel[engine] != _NO_CHANNEL and not engines.uses_pool[trace.pc[head]]:
-                    cycle = max(cycle, engines.channels[engines.channel[engine]].free)
-                elif engine == engines.port_user:
-                    cycle = max(cycle, engines.port_free[core])
-                    since = cycle + 1  # a DMA of the same cycle goes first
-                if start == UNKNOWN or cycle < start or (cycle == start and since < ready):
-                    start, ready, number = cycle, since, head
-                    chosen_core, chosen_engine = core, engine
+        finish = 0
+        for core in range(len(state.sequencers)):
+            if state.sequencers[core].may_issue:
+                stop = issue(code, frame, machine, state, totals, core)
+                if stop != Stop.MORE:
+                    return stop.value
+            finish = max(finish, state.sequencers[core].finish)
+        start, core, engine = _next_event(code, state)
+        pass_time(code, state, totals, finish if start == UNKNOWN else start)
         if start == UNKNOWN:
-            return False
-        unit = engines.units[chosen_core, chosen_engine]
-        if timeline.start[number] == UNKNOWN:
-            timeline.start[number], unit.left = start, trace.cycles[number]
-            timeline.order[engines.started[0]] = number
-            engines.started[0] += 1
-            if engines.port_user != UNKNOWN:
-                size, free = trace.ext_bytes[number], engines.port_free[chosen_core]
-                taken = (
-                    unit.left
-                    if chosen_engine == engines.port_user
-                    else ceil_div(size, machine.l2m_port_bytes)
-                )
-                engines.port_free[chosen_core] = max(free, start) + taken
-        held, end, latency = unit.left, start + unit.left, engines.latency[chosen_engine]
-        if engines.uses_pool[trace.pc[number]]:
-            latency = machine.core_link_latency_cycles
-        elif engines.channel[chosen_engine] != _NO_CHANNEL:
-            if machine.cores > 1 or machine.ext_bus == SHARED_BUS:
-                held = min(held, machine.ext_slice_cycles)
-            channel = engines.channels[engines.channel[chosen_engine]]
-            end = _transfer(channel, machine, chosen_engine, trace.ext_bytes[number], start, held)
-        unit.left -= held
-        unit.free = unit.ready = end
-        if not unit.left:
-            timeline.end[number] = unit.free
-            timeline.done[number] = unit.done = max(unit.done, unit.free + latency)
-            unit.head += 1
-            unit.ready = UNKNOWN
-    return True
+            return Stop.STILL.value
+        _work(code, machine, state, line, core, engine)
+    return Stop.MORE.value

@@ -1,20 +1,20 @@
-"""Unrolls a program for one machine: every instruction run, with its cycles and what it waits for.
+"""A program unrolled: an entry for every instruction run. Execution, hazards and the debugger ask for it."""
 
-Timing does not depend on data, so this is done once, however many inputs follow.
-"""
-
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from ..isa.costs import Machine
+from ..isa.bound import Instruction
 from ..isa.types import Array
-from .cycles import cycles_of
 from .decode import Code, Decoded
-from .footprint import check, is_idle, is_sparse, lengths, positions_of, window_pitch
-from .jit import as_int, entry, inner
-from .operands import Frame, evaluate, new_frame, resolve
-from .records import EVENTS, EVERY_CORE, LRM_SPACE, NEVER, Fault
+from .jit import as_int, entry
+from .operands import Frame, evaluate, new_frame, set_turn
+from .records import EVERY_CORE, NEVER, UNKNOWN
+from .state import State
+from .timing import Timeline, signallers
+
+_ENTRIES_PER_CALL = 1 << 20  # Python sees Ctrl-C only between calls
 
 
 class Trace(NamedTuple):
@@ -24,118 +24,88 @@ class Trace(NamedTuple):
     core: Array
     pc: Array  # the program counter: which instruction of the text it is
     turn: Array
-    cycles: Array
-    ext_bytes: Array
     # A semaphore's nth signal is one known entry, so a wait is an edge to it.
     first_edge: Array
     edges: Array
-    events: Array  # for each pc
-    reach: Array  # for each pc and memory: the least address, and the one after the greatest
-    largest: Array  # of any instruction: its positions, and the bytes in which its `a` and a sparse `b` are laid out
 
 
-class Signals(NamedTuple):
+class _Signals(NamedTuple):
     first: Array  # for each semaphore and core, into `entries`
     entries: Array
-    signallers: Array  # for each semaphore: the one core that has its signals, or EVERY_CORE
 
 
-def entry_count(decoded: Decoded, cores: int) -> int:
-    issuers = np.where(decoded.code.controls["core"] == EVERY_CORE, cores, 1)
-    return int(issuers[decoded.sequence].sum())
+def _sequence(instructions: list[Instruction], pcs: list[int], depth: int) -> Array:
+    """The pcs in the order that a sequencer issues them."""
+    parts = [np.zeros(0, np.int32)]
+    for loop, members in groupby(pcs, lambda pc: instructions[pc].loops[depth : depth + 1]):
+        if loop:
+            parts.append(np.tile(_sequence(instructions, list(members), depth + 1), loop[0].trips))
+        else:
+            parts.append(np.fromiter(members, np.int32))
+    return np.concatenate(parts)
 
 
-def _signals(decoded: Decoded, trace: Trace, cores: int) -> Signals:
-    controls, count = decoded.code.controls, len(decoded.semaphores)
-    keys = controls["signal"].astype(np.int32)[trace.pc] * cores + trace.core
-    entries = np.argsort(keys, kind="stable")
-    signallers = np.full(count + 1, EVERY_CORE)  # the last stands for no signal
-    signals, issuers = controls["signal"], controls["core"]
-    signallers[signals] = issuers
-    signallers[signals[signallers[signals] != issuers]] = EVERY_CORE  # where they do not agree
-    return Signals(
-        np.searchsorted(keys[entries], np.arange(count * cores + 1)), entries, signallers
-    )
+def new_timeline(engines: Array) -> Timeline:
+    times = (np.full(len(engines), UNKNOWN, np.int64) for _ in range(4))
+    rest = (np.zeros(len(engines), dtype) for dtype in (np.int32, np.int64, np.int32))
+    return Timeline(engines.astype(np.int8), *times, *rest)
 
 
-def new_trace(decoded: Decoded, cores: int) -> tuple[Trace, Signals, Frame]:
-    controls, sequence = decoded.code.controls, decoded.sequence
+@entry
+def _link(
+    code: Code,
+    frame: Frame,
+    state: State,
+    trace: Trace,
+    signals: _Signals,
+    turns: Array,
+    first: int,
+    end: int,
+) -> None:
+    """Fills the turns and edges of entries `first` to `end`."""
+    edge, cores = trace.first_edge[first], len(trace.first) - 1
+    for number in range(first, end):
+        pc, core = as_int(trace.pc[number]), as_int(trace.core[number])
+        trace.turn[number] = turns[core, pc]
+        set_turn(code, frame, pc, turns[core, pc], core)
+        turns[core, pc] += 1
+        for index in range(code.controls[pc].first_wait, code.controls[pc].last_wait):
+            wait = code.waits[index]
+            times = evaluate(code, frame, wait.first, wait.last)
+            lowest, beyond = signallers(code, state, wait, core)
+            for other in range(lowest, beyond if times > 0 else lowest):
+                key = wait.semaphore * cores + other
+                signal = signals.first[key] + times - 1
+                is_given = signal < signals.first[key + 1]
+                trace.edges[edge] = signals.entries[signal] if is_given else NEVER
+                edge += 1
+        trace.first_edge[number + 1] = edge
+
+
+def unrolled(decoded: Decoded, state: State) -> tuple[Trace, Timeline]:
+    """The trace, and a timeline for the event loop to fill."""
+    code, controls, cores = decoded.code, decoded.code.controls, len(state.sequencers)
+    sequence = _sequence(decoded.instructions, list(range(len(controls))), 0)
     issuer = controls["core"].astype(np.int8)[sequence]
     sequences = [sequence[(issuer == EVERY_CORE) | (issuer == core)] for core in range(cores)]
     pc, counts = np.concatenate(sequences), list(map(len, sequences))
-    total, runs = len(pc), np.bincount(pc, minlength=len(controls))
-    edges_per_wait = np.append(0, np.where(decoded.code.waits["all_cores"], cores, 1).cumsum())
-    edges = runs @ (edges_per_wait[controls["last_wait"]] - edges_per_wait[controls["first_wait"]])
+    per_wait = np.append(0, np.where(code.waits["all_cores"], cores, 1).cumsum())
+    per_pc = per_wait[controls["last_wait"]] - per_wait[controls["first_wait"]]
+    timeline = new_timeline(controls["engine"].astype(np.int8)[pc])
     trace = Trace(
         np.cumsum([0, *counts]),
         np.repeat(np.arange(cores, dtype=np.int8), counts),
         pc,
-        np.zeros(total, np.int32),
-        np.zeros(total, np.int64),
-        np.zeros(total, np.int32),
-        np.zeros(total + 1, np.int64),
-        np.zeros(edges, np.int32),
-        np.zeros(len(controls), EVENTS),
-        np.zeros((len(controls), LRM_SPACE + 1, 2), np.int64),
-        np.zeros(3, np.int64),
+        np.zeros(len(pc), np.int32),
+        np.zeros(len(pc) + 1, np.int64),
+        np.zeros(np.bincount(pc, minlength=len(controls)) @ per_pc, np.int32),
     )
-    trace.reach[:, :, 0] = np.iinfo(np.int32).max
-    return trace, _signals(decoded, trace, cores), new_frame(decoded.code)
-
-
-@inner
-def _add_edges(code: Code, frame: Frame, trace: Trace, signals: Signals, number: int) -> None:
-    control = code.controls[trace.pc[number]]
-    edge, cores = trace.first_edge[number], len(trace.first) - 1
-    for index in range(control.first_wait, control.last_wait):
-        wait = code.waits[index]
-        times = evaluate(code, frame, wait.first, wait.last)
-        if times <= 0:
-            continue
-        only = signals.signallers[wait.semaphore] if wait.all_cores else as_int(trace.core[number])
-        first, end = (0, cores) if only == EVERY_CORE else (only, only + 1)
-        for key in range(wait.semaphore * cores + first, wait.semaphore * cores + end):
-            signal = signals.first[key] + times - 1
-            trace.edges[edge] = (
-                signals.entries[signal] if signal < signals.first[key + 1] else NEVER
-            )
-            edge += 1
-    trace.first_edge[number + 1] = edge
-
-
-@entry
-def unroll(
-    code: Code,
-    frame: Frame,
-    machine: Machine,
-    sizes: Array,
-    trace: Trace,
-    signals: Signals,
-    turns: Array,
-    first: int,
-    end: int,
-) -> tuple[int, int]:
-    """Fills entries `first` to `end`. Gives the fault, if any, and the entry where it stopped."""
-    for number in range(first, end):
-        pc, core = trace.pc[number], as_int(trace.core[number])
-        trace.turn[number] = turns[core, pc]
-        ins = resolve(code, frame, as_int(pc), turns[core, pc], core)
-        turns[core, pc] += 1
-        reach = trace.reach[pc]
-        fault = check(ins, machine, reach)
-        if fault != Fault.NONE:
-            return fault.value, number
-        for space in range(len(sizes)):
-            if reach[space, 0] < 0 or reach[space, 1] > sizes[space]:
-                return Fault.OUTSIDE.value, number
-        positions = 0 if is_idle(ins) else positions_of(ins.active)
-        trace.largest[0] = max(trace.largest[0], positions)
-        trace.largest[1] = max(trace.largest[1], positions * window_pitch(ins))
-        if positions and is_sparse(ins):
-            trace.largest[2] = max(trace.largest[2], lengths(ins)[2])
-        events = trace.events[pc]
-        before = events.read_bytes + events.write_bytes
-        trace.cycles[number] = cycles_of(ins, machine, events)
-        trace.ext_bytes[number] = events.read_bytes + events.write_bytes - before
-        _add_edges(code, frame, trace, signals, number)
-    return Fault.NONE.value, end
+    state.sequencers["first_logged"] = trace.first[:-1]
+    keys = controls["signal"].astype(np.int32)[pc] * cores + trace.core
+    entries = np.argsort(keys, kind="stable")
+    firsts = np.searchsorted(keys[entries], np.arange(len(code.semaphores) * cores + 1))
+    frame, turns = new_frame(code), np.zeros((cores, len(controls)), np.int64)
+    for first in range(0, len(pc), _ENTRIES_PER_CALL):
+        end = min(first + _ENTRIES_PER_CALL, len(pc))
+        _link(code, frame, state, trace, _Signals(firsts, entries), turns, first, end)
+    return trace, timeline

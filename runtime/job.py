@@ -183,11 +183,14 @@ class Job:
         self._program, self._is_given = program, True
         self._forget_results()
 
-    @property
     @_exclusive
-    def simulator(self) -> Simulator:
-        self._simulator = self._simulator or Simulator(self.program, self.hw)
+    def _timed(self, traced: bool) -> Simulator:
+        self._simulator = self._simulator or Simulator(self.program, self.hw, traced)
         return self._simulator
+
+    @property
+    def simulator(self) -> Simulator:
+        return self._timed(traced=False)
 
     @property
     @_exclusive
@@ -204,10 +207,11 @@ class Job:
         return self._report
 
     def _checked(self, inputs: Inputs | None) -> dict[str, Array]:
+        """The inputs of a run that computes."""
         manifest = self.compile(inputs).manifest
-        if inputs is None:  # the simulator refuses a bad program before onnx has to load
-            return synthetic_for(self.simulator.program.manifest)
-        return checked_inputs(manifest, self._preprocessing, inputs)
+        given = None if inputs is None else checked_inputs(manifest, self._preprocessing, inputs)
+        self._timed(traced=True)  # it refuses a bad program before onnx has to load
+        return synthetic_for(manifest) if given is None else given
 
     def _execute(self, inputs: Mapping[str, Array], capture: bool) -> Run:
         manifest, report = self.program.manifest, self.report
@@ -261,7 +265,7 @@ class Job:
     def _check_hazards(self) -> None:
         from ..iss.hazards import check_hazards
 
-        check_hazards(self.simulator)
+        check_hazards(self._timed(traced=True))
 
     @_exclusive
     def run(
@@ -276,7 +280,7 @@ class Job:
             self._check_hazards()
         if timing_only:
             if inputs is not None:
-                self._checked(inputs)
+                checked_inputs(self.program.manifest, self._preprocessing, inputs)
             self.report.validation, self.report.saturated, self.outputs = None, {}, {}
         else:
             run = self._execute(self._checked(inputs), capture=False)
@@ -296,7 +300,7 @@ class Job:
             return
         with self._lock:
             read = partial(checked_inputs, self.compile(first).manifest, self._preprocessing)
-            simulator = self.simulator
+            simulator = self._timed(traced=True)
         count = arguments.size(threads, "threads")
         for outputs, saturated in run_each(simulator, chain([first], samples), read, count):
             totals.update(saturated)

@@ -10,7 +10,7 @@ from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.units import format_size
 from ...isa.costs import round_up
 from ...isa.expr import Int, variable
-from ...isa.program import MAX_EXTERNAL_BYTES, Tensor
+from ...isa.program import MAX_EXTERNAL_BYTES, MAX_TIMED_BYTES, Tensor
 from ...isa.table import CORE
 from ...isa.types import Array, Type
 from ..graph.ir import is_float
@@ -76,9 +76,10 @@ class Layout:
             self.weight_bytes + self.replicas * self.ext_stride,
             self.replicas * self.probe_stride,
         )
-        if max(self.size, self.probe_bytes) > MAX_EXTERNAL_BYTES:
+        most = MAX_EXTERNAL_BYTES if lowered.has_weights else MAX_TIMED_BYTES
+        if max(self.size, self.probe_bytes) > most:
             raise NpulabError(
-                f"{lowered.name}: its tensors pass the limit of {format_size(MAX_EXTERNAL_BYTES)}. Give it a smaller --shape."
+                f"{lowered.name}: its tensors pass the limit of {format_size(most)}. Give it a smaller --shape."
             )
 
     def _lay_out(self, tiling: Tiling, stream: Stream, cores: range) -> None:

@@ -1,6 +1,7 @@
 """What a program says of itself: its regions, its tensors, and its blocks of L2M."""
 
 from ...hwconfigs.config import HWConfig
+from ...hwconfigs.errors import NpulabError
 from ...isa.program import Allocation, Manifest, Region, Tensor
 from ..lower.nests import Nest, Stored
 from ..lower.work import port_bytes, weight_bytes, work_of
@@ -104,7 +105,7 @@ def _allocations(plan: Plan, layout: Layout) -> list[Allocation]:
 def manifest_of(plan: Plan, layout: Layout, hw: HWConfig) -> Manifest:
     lowered = plan.lowered
     read, loaded, written = (plan.replicas * size for size in port_bytes(lowered))
-    return Manifest(
+    manifest = Manifest(
         model=lowered.name,
         hw=hw.model_dump(),
         weight_bytes=layout.weight_bytes,
@@ -126,3 +127,6 @@ def manifest_of(plan: Plan, layout: Layout, hw: HWConfig) -> Manifest:
         allocations=_allocations(plan, layout),
         fixed_point=list(lowered.fixed_point),
     )
+    if lowered.has_weights and (excess := manifest.excess()):
+        raise NpulabError(f"{lowered.name}: {excess}. Give it a smaller --shape.")
+    return manifest

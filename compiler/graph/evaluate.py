@@ -8,12 +8,15 @@ from functools import partial
 import numpy as np
 
 from ...hwconfigs.errors import NpulabError
+from ...isa.program import MAX_TIMED_ELEMENTS
 from ...isa.types import Array
-from .ir import Graph, Node, Port, is_float, to_onnx
+from .compact import is_compact, mapped, triangle
+from .ir import SHAPES_ONLY, Graph, Node, Port, is_float, to_onnx
 from .masks import find_masks
 
 # A lazily broadcast constant of this many elements takes no memory until something reads it.
 _LARGEST_CONSTANT = 1 << 32
+_LEAST_COMPACT = 1 << 12  # elements
 _MOST_INLINE_BYTES = 1 << 30  # of float weights in one message, as protobuf ends at twice that
 _LEAST_FED = 1 << 12  # elements; a smaller constant may set a shape
 REFERENCES: dict[
@@ -181,10 +184,33 @@ def evaluate_node(graph: Graph, node: Node, inputs: Mapping[str, Array]) -> dict
     if node.op == "Identity":
         return {node.outputs[0]: first}
     if node.op == "ConstantOfShape":
-        if np.prod(first, dtype=float) > _LARGEST_CONSTANT or (first < 0).any():
+        most = MAX_TIMED_ELEMENTS if SHAPES_ONLY in graph.metadata else _LARGEST_CONSTANT
+        if np.prod(first, dtype=float) > most or (first < 0).any():
             raise NpulabError(f"{graph.name}: {node} asks for a constant past the size limit.")
         value = node.attributes.get("value", np.zeros(1, np.float32))
         return {node.outputs[0]: np.broadcast_to(value.reshape(()), first.tolist())}
+    if (compact := _compactly(graph, node, inputs)) is not None:
+        return {node.outputs[0]: compact}
+    return _on_runtime(graph, node, inputs)
+
+
+def _compactly(graph: Graph, node: Node, inputs: Mapping[str, Array]) -> Array | None:
+    """The steps by which a mask is made, on a constant that is large only in its shape."""
+    first, second = (inputs.get(node.input(n), np.zeros(1, np.int64)) for n in range(2))
+    if node.domain or first.size < _LEAST_COMPACT or not is_compact(first):
+        return None
+    if node.op == "Trilu":
+        return triangle(first, int(second.item()), bool(node.attributes.get("upper", 1)))
+    if node.op == "Expand":
+        return np.broadcast_to(first, np.broadcast_shapes(first.shape, tuple(second.tolist())))
+    if node.op == "Cast":
+        return mapped(
+            lambda x: _on_runtime(graph, node, {node.inputs[0]: x})[node.outputs[0]], first
+        )
+    return None
+
+
+def _on_runtime(graph: Graph, node: Node, inputs: Mapping[str, Array]) -> dict[str, Array]:
     return any_runner(
         Graph(graph.name, (node,), inputs, (), (), graph.opsets), list(filter(None, node.outputs))
     )({})

@@ -14,6 +14,7 @@ from ...isa.types import Array
 
 MICROSOFT = "com.microsoft"
 SHAPES_ONLY = "npulab.shapes_only"  # metadata of a model whose weights are placeholders
+CAUSAL = "npulab.causal"  # of such a model, whose builder gave every Softmax a causal mask
 SHAPE_OPS = ("Shape", "Size")
 _IR_VERSION = 10  # the oldest that has int4, and one that every supported ONNX Runtime reads
 

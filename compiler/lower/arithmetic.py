@@ -108,6 +108,16 @@ def ranged(context: Context, value: Value) -> Value:
     return replace(value, low=low, high=high)
 
 
+def _constant_with(term: Const, value: Value, fraction: int) -> Const:
+    def steps(unrounded: Array) -> Array:
+        return np.rint((unrounded - value.zero) * value.scale * 2.0**fraction)
+
+    # A scale for each channel needs each element in its place.
+    return const(
+        term.remade(steps) if value.is_uniform else steps(term.remade(np.asarray)), Type.i32
+    )
+
+
 def aligned(
     context: Context, values: Sequence[Value], largest: float = 0
 ) -> tuple[list[Term], int]:
@@ -118,8 +128,7 @@ def aligned(
     terms: list[Term] = []
     for value in values:
         if isinstance(value.term, Const) and value.is_linear:
-            real = (value.term.unrounded - value.zero) * value.scale
-            terms.append(const(np.rint(real * 2.0**fraction), Type.i32))
+            terms.append(_constant_with(value.term, value, fraction))
         else:
             terms.append(context.fixed(value, fraction).term)
     return terms, fraction

@@ -5,10 +5,10 @@ Leaving it out changes no output, as the weight of such a key is exactly 0.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import prod
 
 import numpy as np
 
+from ..graph.ir import CAUSAL, SHAPES_ONLY
 from .certainty import MOST_ELEMENTS, Certainty
 from .masked import Code, Masked
 from .nests import Causal, Nest, Region, Result, Softmax, Step
@@ -25,6 +25,11 @@ def _diagonal(context: Context, tensor: Masked) -> int | None:
     Each query must be certain to see some key. Or else it may weigh all alike, the hidden ones too.
     """
     certainty, (queries, keys) = Certainty(context.memory), tensor.shape[-2:]
+    # The proof lays the mask out. A model that computes nothing needs none, as its builder knows.
+    if context.graph.metadata.keys() >= {SHAPES_ONLY, CAUSAL}:
+        return keys - queries
+    if queries * keys > MOST_ELEMENTS:
+        return None
     hidden, shown = np.zeros((queries, keys), bool), np.ones((queries, keys), bool)
     for level in tensor.levels:
         low, high = (
@@ -45,9 +50,7 @@ def noting_softmax(
     """Around the lowering of a Softmax of `code`, which stands for `tensor`."""
     first, shape = len(context.memory.nests), tensor.shape
     yield
-    is_square = (
-        len(shape) > 1 and shape[-2] >= _FEWEST_QUERIES and prod(shape[-2:]) <= MOST_ELEMENTS
-    )
+    is_square = len(shape) > 1 and shape[-2] >= _FEWEST_QUERIES
     hides = all(level.value < 0 and level.value in code.stand_ins for level in tensor.levels)
     if not (is_square and tensor.levels and hides and list(axes) == [len(shape) - 1]):
         return

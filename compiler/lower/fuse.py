@@ -8,6 +8,7 @@ import numpy as np
 
 from ...isa.table import MAX_RANK
 from ...isa.types import Array, Type
+from ..graph.compact import held
 from ..graph.unsupported import Unsupported, require
 from .nests import Nest, PerChannel, Result, Source, Step
 from .terms import Alu, Const, Dim, Load, Reduction, Role, Term, codes, walk
@@ -111,7 +112,7 @@ class _Builder:
 
     def constant(self, term: Const, axes: Sequence[Index], inner: bool) -> Source:
         array = term.array
-        if (array == array.flat[0]).all():
+        if (held(array) == array.flat[0]).all():
             return int(array.flat[0])
         index = [axis.through(self.renumber) for axis in axes]
         used = {d for axis in index for d, _ in axis.steps}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...isa.program import MAX_TENSOR_ELEMENTS
+from ...isa.program import MAX_TIMED_ELEMENTS
 from ...isa.types import Type
 from ..graph.ir import Graph
 from ..graph.unsupported import Unsupported
@@ -20,8 +20,8 @@ _SPELLING = ("QuantizeLinear", "DequantizeLinear")
 
 
 def new_view(name: str, element: Type, shape: Shape, order: Sequence[int] | None = None) -> View:
-    if prod(shape) > MAX_TENSOR_ELEMENTS:
-        raise Unsupported(f"its tensor has more elements than the limit of {MAX_TENSOR_ELEMENTS:,}")
+    if prod(shape) > MAX_TIMED_ELEMENTS:
+        raise Unsupported(f"its tensor has more elements than the limit of {MAX_TIMED_ELEMENTS:,}")
     return View(Buffer(name, element, prod(shape)), shape, dense_strides(shape, order))
 
 

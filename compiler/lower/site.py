@@ -9,6 +9,7 @@ import numpy as np
 
 from ...isa.program import FixedPoint
 from ...isa.types import Array, Type, scale_word
+from ..graph.compact import held, mapped
 from ..graph.ir import Graph, Node, is_float
 from ..graph.masks import Masks
 from ..graph.unsupported import Unsupported, require
@@ -55,29 +56,26 @@ def fixed_value(term: Term, fraction: int, low: float, high: float, loose: bool 
 
 
 def constant_value(array: Array) -> Value:
+    values = held(array)
     if is_float(array.dtype):
-        if not np.isfinite(array).all():
+        if not np.isfinite(values).all():
             raise Unsupported(
                 "it has a constant that is infinite or NaN, which fixed point cannot hold"
             )
-        low, high = float(array.min(initial=0)), float(array.max(initial=0))
+        low, high = float(values.min(initial=0)), float(values.max(initial=0))
         fraction = fraction_bits(max(-low, high))
-        steps = array.astype(np.float64) * 2.0**fraction
+        steps = mapped(lambda each: np.rint(each.astype(np.float64) * 2.0**fraction), array)
         return fixed_value(
-            replace(const(np.rint(steps), Type.i32), real=array, unit=2.0**fraction),
+            replace(const(steps, Type.i32), real=array, unit=2.0**fraction),
             fraction,
-            float(array.min(initial=high)),
-            float(array.max(initial=low)),
+            float(values.min(initial=high)),
+            float(values.max(initial=low)),
             False,
         )
     element = element_of(array.dtype)
-    integers = array.astype(np.int64).clip(element.low, element.high)
-    return Value(
-        const(integers, element),
-        array.dtype,
-        int(integers.min(initial=0)),
-        int(integers.max(initial=0)),
-    )
+    integers = mapped(lambda each: each.astype(np.int64).clip(element.low, element.high), array)
+    low, high = int(held(integers).min(initial=0)), int(held(integers).max(initial=0))
+    return Value(const(integers, element), array.dtype, low, high)
 
 
 @dataclass

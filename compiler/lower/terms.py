@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...isa.types import Array, Type
+from ..graph.compact import held, mapped
 from .views import Access, Index, Shape, View, identity
 
 
@@ -52,9 +53,11 @@ class Const(Term):
     real: Array | None = None
     unit: float = 1.0
 
-    @property
-    def unrounded(self) -> Array:
-        return self.array if self.real is None else self.real.astype(np.float64) * self.unit
+    def remade(self, function: Callable[[Array], Array]) -> Array:
+        """An elementwise function of its values before they were rounded."""
+        if self.real is None:
+            return mapped(function, self.array)
+        return mapped(lambda real: function(real.astype(np.float64) * self.unit), self.real)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +107,10 @@ def load(view: View) -> Load:
 
 def const(values: Array | int, element: Type | None = None) -> Const:
     array = np.asarray(values)
-    element = (
-        element if element is not None else Type.holding(array.min(initial=0), array.max(initial=0))
-    )
-    return Const(array.shape, element, array.astype(element.numpy))
+    if element is None:
+        element = Type.holding(held(array).min(initial=0), held(array).max(initial=0))
+    dtype = element.numpy
+    return Const(array.shape, element, mapped(lambda each: each.astype(dtype), array))
 
 
 def alu(

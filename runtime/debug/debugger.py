@@ -46,9 +46,7 @@ class Debugger:
     @property
     def cycle(self) -> int:
         return int(
-            self.starts[self.position]
-            if self.position < len(self.order)
-            else self.simulator.timeline.done.max(initial=0)
+            self.starts[self.position] if self.position < len(self.order) else self.simulator.cycles
         )
 
     def execute(self, line: str) -> None:

@@ -100,8 +100,8 @@ def listing(simulator: Simulator) -> str:
     trace, line, previous = simulator.trace, simulator.timeline, _previous_on_engine(simulator)
     stalls = line.start - np.where(previous >= 0, line.end[previous], 0)
     runs, busy, stalled = (
-        np.bincount(trace.pc, weights, len(trace.events)).astype(np.int64)
-        for weights in (None, trace.cycles, stalls)
+        np.bincount(trace.pc, weights, len(simulator.totals.events)).astype(np.int64)
+        for weights in (None, line.cycles, stalls)
     )
     figures = {
         i.line: f"{runs[n]:>8} {busy[n]:>10} {stalled[n]:>10}"

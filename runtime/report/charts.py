@@ -6,7 +6,7 @@ import numpy as np
 
 from ...hwconfigs.config import HWConfig
 from ...iss.simulator import Simulator
-from ...iss.statistics import covered
+from ...iss.statistics import busy_over_time
 from .model import Report
 from .plots import finish, label, microseconds
 
@@ -65,7 +65,6 @@ def draw_roofline(axes: Any, report: Report) -> None:
 
 
 def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
-    line = simulator.timeline
     cuts, rows, names = (
         np.unique(np.linspace(0, max(1, report.cycles), _BINS + 1).astype(np.int64)),
         [],
@@ -73,8 +72,7 @@ def draw_engines(axes: Any, report: Report, simulator: Simulator) -> None:
     )
     for core in range(min(simulator.cores, 4)):
         for number, engine in sorted(enumerate(simulator.kind.engines), key=lambda e: e[1].duties):
-            own = (simulator.trace.core == core) & (line.engine == number)
-            rows.append(covered(line.start[own], line.end[own], cuts) / np.diff(cuts))
+            rows.append(busy_over_time(simulator, core, number, cuts) / np.diff(cuts))
             names.append(
                 f"{f'core {core} ' * (simulator.cores > 1)}{engine.name} {rows[-1].mean():.0%}"
             )

@@ -20,7 +20,7 @@ def doubled(
     for key in tracked(resources, "doubling", len(resources)):
         try:
             larger = hw.replace(**{key: 2 * getattr(hw, key)})
-            after = int(Simulator(program_for(larger), larger).timeline.done.max(initial=0))
+            after = Simulator(program_for(larger), larger).cycles
             rows.append(
                 {
                     "key": key,

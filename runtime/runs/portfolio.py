@@ -65,7 +65,7 @@ def best_program(
         except NpulabError:  # past a limit, which running it will say if no other plan is within it
             return float("inf")
         if options.objective == "cycles":
-            return float(simulator.timeline.done.max(initial=0))
+            return simulator.cycles
         report = report_of(simulator, technology)
         return report.energy_mj + report.dram_energy_mj
 

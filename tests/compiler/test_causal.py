@@ -102,5 +102,5 @@ def test_an_instruction_whose_condition_fails_takes_a_cycle_and_still_signals():
     end
     sync.store wait=[s>=3]"""
     simulator = simulate(text)
-    assert simulator.trace.cycles.tolist() == [104, 1, 1, 1]
+    assert simulator.timeline.cycles.tolist() == [104, 1, 1, 1]
     assert_same_timing(simulator)

@@ -59,7 +59,7 @@ def test_a_compiled_program_round_trips_however_it_is_saved(model):
         ("add dst=lrm.f32[0] a=1 b=2 n=1 on=g", "dst: must be an LRM vector"),
         ("loop i count=2", "no 'end'"),
         ("end", "closes no loop"),
-        ("loop i count=99999999\nsync.array\nend", "limit of 50,000,000"),
+        ("loop i count=99999999999999\nsync.array\nend", "instructions run"),
         ("sync.array signal=s\nsync.load signal=s", "two engines"),
         ("sync.array wait=s>=1/0", "divisor"),
         ("\n".join(f"loop i{n} count=1" for n in range(17)), "nests past"),

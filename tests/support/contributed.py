@@ -46,8 +46,8 @@ def test_scatter():
     run.space.ext[:3], run.space.ext[8:14] = [4, 0, 2], [1, 2, 3, 4, 5, 6]
     run.finish()
     assert run.space.ext[16:26].tolist() == [3, 4, 0, 0, 5, 6, 0, 0, 1, 2]
-    assert simulator.trace.events["write_bytes"].sum() == 6
-    assert simulator.trace.reach[1, 0, 1] == 26  # any row of y may be written
+    assert simulator.totals.events["write_bytes"].sum() == 6
+    assert simulator.totals.reach[1, 0, 1] == 26  # any row of y may be written
     run.space.ext[0] = 5
     with pytest.raises(ProgramFault, match="index"):
         run.finish()

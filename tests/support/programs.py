@@ -18,7 +18,7 @@ def simulate(text, ext_bytes=4096, hw=None, **keys):
 
 
 def cycles(text, **keys):
-    return int(simulate(text, **keys).timeline.done.max())
+    return simulate(text, **keys).cycles
 
 
 def random_program(seed, kind="mesh"):

@@ -31,7 +31,7 @@ def matrix_product(
     site.require(depth == b_depth, f"it multiplies {list(a.shape)} by {list(b.shape)}")
     batch = np.broadcast_shapes(tuple(a_batch), tuple(b_batch))
     if not depth and bias is None:  # as with an empty cache
-        return arithmetic.as_value(np.zeros((*batch, rows, columns), a.dtype))
+        return arithmetic.as_value(np.broadcast_to(np.zeros((), a.dtype), (*batch, rows, columns)))
     row, column, inner = range(len(batch), len(batch) + 3)
     varies = [False] * (len(batch) - len(b_batch)) + [size > 1 for size in b_batch]
     dims = (

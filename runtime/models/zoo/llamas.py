@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from ....compiler.graph.ir import SHAPES_ONLY, Graph
+from ....compiler.graph.ir import CAUSAL, SHAPES_ONLY, Graph
 from ....hwconfigs.errors import NpulabError
 from ....isa.types import Array
 from .builder import FLOAT, Checkpoint
@@ -308,7 +308,7 @@ def built_quantized(style: LlamaStyle, bits: int, shapes_only: bool) -> Graph:
         raise NpulabError(f"a Llama's bits are 4 or 8, not {bits}.")
     net = _QuantizedLlama(style)
     net.bits, net.placeholders = bits, shapes_only
-    net.metadata |= {SHAPES_ONLY: "1"} if shapes_only else {}
+    net.metadata |= {SHAPES_ONLY: "1", CAUSAL: "1"} if shapes_only else {}
     return net.built()
 
 

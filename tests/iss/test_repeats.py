@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from support import graphs
+from support.long_loops import both_ways, check_long_loops
+from support.programs import simulate
+
+from npulab.hwconfigs.errors import NpulabError, ProgramFault
+from npulab.isa.table import Duty
+from npulab.iss import statistics
+from npulab.runtime import HWConfig, Job
+
+GRID = ".grid g shape=[1,1,4,4]\n"
+ADD = "add dst=lrm.u8[0] a=1 b=1 n=6 on=g"
+
+
+def test_skipping_changes_no_total_of_random_loops():
+    shares = [check_long_loops(seed) for seed in range(150)]
+    assert sum(share is None for share in shares) > 5  # some fault, both ways
+    assert sum(share > 0.5 for share in shares if share) > 30
+
+
+@pytest.mark.parametrize(
+    "hw",
+    [
+        HWConfig("qc-n", array_rows=2, array_cols=2, l2m_size="32kB", queue_depth=4),
+        HWConfig("qc-n", array_rows=2, array_cols=2, cores=2, queue_depth=4),
+        HWConfig("micro-256", lrm_size="4kB", ext_refresh_ns=0, queue_depth=4),
+    ],
+)
+def test_nor_of_compiled_programs(hw):
+    cnn = Job("zoo:conv_chain:layers=2,width=32", hw, shapes={"input": (1, 3, 96, 100)})
+    decoder = Job(
+        "zoo:llama:layers=1,width=64,heads=4,hidden=96,vocabulary=50",
+        hw,
+        dims={"tokens": 200, "past": 0},
+    )
+    for job in (cnn, decoder):
+        simulator = both_ways(job.program, hw)
+        assert simulator.stepped < simulator.entries
+
+
+def test_a_trillion_turns_take_no_longer_than_a_few():
+    text = f"{GRID}loop i count=1000000\nloop j count=1000000\n{ADD}\nend\nend"
+    simulator = simulate(text)
+    assert simulator.cycles == 1 + 10**12 * (4 + 6) and simulator.stepped < 2000
+    assert simulator.totals.events["alu_ops"].sum() == 10**12 * 16 * 6
+    with pytest.raises(NpulabError, match="can only be timed"):
+        simulator.start()
+
+
+def test_an_address_that_leaves_its_memory_late_in_a_loop_is_found():
+    with pytest.raises(ProgramFault, match="out of bounds"):
+        simulate(f"{GRID}loop i count=2000000\nadd dst=lrm.u8[0] a=bus.u8[i] b=1 n=1 on=g\nend")
+
+
+def test_so_is_a_collision_in_its_middle():
+    text = f"{GRID}loop i count=300000\nadd dst=lrm.u8[2000] a=lrm.u8[i/100] b=1 n=4 on=g\nend"
+    with pytest.raises(ProgramFault, match="overlaps"):
+        simulate(text)
+
+
+def test_a_count_that_would_overflow_is_refused():
+    product = "mac dst=lrm.i32[0] a=lrm.u8[2048] b=bus.i8[0] k=1024 n=256 on=g"
+    with pytest.raises(ProgramFault, match=r"2\*\*62"):
+        simulate(f"{GRID}loop i count=9000000000000\n{product}\nend")
+
+
+def test_a_deadlock_names_the_signal_that_is_awaited():
+    text = (
+        "sync.read wait=a>=8 signal=b\nloop i count=3\nsync.load wait=b>=1 signal=a\n"
+        "loop j count=2\nsync.load signal=a\nend\nend"
+    )
+    with pytest.raises(ProgramFault, match=":2: sync.read .* waits for .*:6: sync.load"):
+        simulate(text)
+
+
+def test_a_long_run_is_charted_by_regions_with_the_same_sums(monkeypatch):
+    job = Job(graphs.to_onnx(graphs.quantized(graphs.small_cnn())))
+    cuts = np.linspace(0, job.report.cycles, 30).astype(np.int64)
+
+    def sums():
+        simulator = job.simulator
+        busy = statistics.busy_over_time(
+            simulator, 0, simulator.kind.engine_for(Duty.multiply), cuts
+        )
+        return busy.sum(), statistics.traffic_over_time(simulator, Duty.read, cuts).sum()
+
+    traced = sums()
+    monkeypatch.setattr(statistics, "_MOST_CHARTED", 0)
+    assert sums() == pytest.approx(traced) and traced[1] == job.report.ext_read_bytes
