@@ -48,7 +48,8 @@ EVENTS = np.dtype(
 )
 
 # The event loop's state. docs/timing.md has its rules.
-CLOCK = np.dtype(_words("now started fault core first_look"))  # `core` is the one at fault
+# `core` is the one at fault, and the first core stops on reaching the pc `pause`.
+CLOCK = np.dtype(_words("now started fault core first_look pause"))
 SEQUENCER = np.dtype(
     _words("pc issued next_issue may_issue port_free finish first_logged")
     # The core whose regions it goes by, and the count of classes whose instructions can own a cycle.
@@ -127,3 +128,4 @@ class Stop(IntEnum):
     STILL = 1  # no engine can move: the end, or a deadlock
     FAULT = 2
     LOOK = 3  # the first core begins a turn at which its loop may be seen to repeat
+    PAUSE = 4

@@ -158,8 +158,8 @@ def _shift(code: Code, state: State, rates: Array, loop: Record, turns: int, cyc
                 slot = slot_of(state, index)
                 entry = state.entries[core, engine, slot]
                 entry.issue += cycles
-                entry.start += cycles
-                entry.done += cycles
+                entry.start += cycles * (entry.start != UNKNOWN)
+                entry.done += cycles * (entry.done != UNKNOWN)
                 control = code.controls[entry.pc]
                 for number in range(control.last_wait - control.first_wait):
                     semaphore = code.waits[control.first_wait + number].semaphore

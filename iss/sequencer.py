@@ -32,8 +32,8 @@ def _note_sizes(ins: Record, largest: Array) -> None:
 
 
 @inline
-def _step(code: Code, state: State, core: int) -> bool:
-    """Goes on to the next instruction. True if that begins a turn that is to be looked at."""
+def _step(code: Code, state: State, core: int) -> Stop:
+    """Goes on to the next instruction."""
     sequencer, counters = state.sequencers[core], state.counters[core]
     number = code.controls[sequencer.pc].loop
     sequencer.pc += 1
@@ -42,11 +42,12 @@ def _step(code: Code, state: State, core: int) -> bool:
         counters[loop.depth] += 1
         if counters[loop.depth] < loop.trips:
             sequencer.pc = loop.first
-            return core == 0 and counters[loop.depth] >= state.looks[loop.depth]
+            is_due = core == 0 and counters[loop.depth] >= state.looks[loop.depth]
+            return Stop.LOOK if is_due else Stop.MORE
         counters[loop.depth], number = 0, loop.parent
         if core == 0:
             state.looks[loop.depth] = state.clock[0].first_look
-    return False
+    return Stop.PAUSE if sequencer.pc == state.clock[0].pause else Stop.MORE
 
 
 @inline
@@ -93,7 +94,8 @@ def issue(
         unit.issued += 1
         if control.cycle_class < sequencer.owning:
             sequencer.last_region = control.region
-        if _step(code, state, core):
-            return Stop.LOOK
+        stop = _step(code, state, core)
+        if stop != Stop.MORE:
+            return stop
     sequencer.may_issue = False
     return Stop.MORE

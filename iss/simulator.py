@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .loading import Loaded
 from .records import Stop
 
 if TYPE_CHECKING:
-    from .state import Totals
+    from .state import State, Totals
     from .timing import Timeline
     from .trace import Trace
 
@@ -80,33 +80,44 @@ class Simulator(Loaded):
                 f"{MAX_TRACED:,} they can only be timed. Use --timing-only, without --check or --trace."
             )
 
-    def _time(self, traced: bool, skips: bool) -> None:
-        if traced:
-            self._check_traceable()
-        # Importing Numba takes a second, which compiling or refusing a program should not wait for.
+    def _to_the_end(self, state: "State", totals: "Totals", line: "Timeline", skips: bool) -> int:
         from .operands import new_frame
-        from .state import new_state, new_totals
         from .timing import advance
-        from .trace import new_timeline, unrolled
 
+        code, machine = self.decoded.code, self.machine
+        given = code, new_frame(code), machine, state, totals, line, _ENTRIES_PER_CALL // self.cores
         self.announce(advance, "timing kernels")
-        code, step, more = self.decoded.code, advance, ()
-        state = new_state(self.decoded, self.machine, self.kind, self.program.manifest)
-        totals, timeline = new_totals(self.decoded, state), new_timeline(np.zeros(0))
-        if traced:
-            trace, timeline = unrolled(self.decoded, state)
-        elif skips and len(code.loops):
+        step = partial(advance, *given)
+        if skips:
             from .repeats import advance_skipping, new_marks
+            from .twins import Twins
 
             self.announce(advance_skipping, "kernel that skips loops")
-            step, more = advance_skipping, (new_marks(code, state, totals),)  # type: ignore[assignment]
-        given = code, new_frame(code), self.machine, state, totals, timeline
-        while (stop := step(*given, _ENTRIES_PER_CALL // self.cores, *more)) == Stop.MORE:
+            step = partial(advance_skipping, *given, new_marks(code, state, totals))
+            twins = Twins(code, machine, state, totals)
+        while (stop := step()) in (Stop.MORE, Stop.PAUSE):
+            if stop == Stop.PAUSE:
+                twins.pause()
             if state.clock["started"][0] > MAX_UNSKIPPED:
                 raise NpulabError(
                     f"{self.program.source}: its loops repeat too little, and it passes the limit of "
                     f"{MAX_UNSKIPPED:,} instructions timed one by one. Time fewer layers, or a smaller shape."
                 )
+        return stop
+
+    def _time(self, traced: bool, skips: bool) -> None:
+        if traced:
+            self._check_traceable()
+        # Importing Numba takes a second, which compiling or refusing a program should not wait for.
+        from .state import new_state, new_totals
+        from .trace import new_timeline, unrolled
+
+        state = new_state(self.decoded, self.machine, self.kind, self.program.manifest)
+        totals, timeline = new_totals(self.decoded, state), new_timeline(np.zeros(0))
+        if traced:
+            trace, timeline = unrolled(self.decoded, state)
+        skips &= not traced and len(self.decoded.code.loops) > 0
+        stop = self._to_the_end(state, totals, timeline, skips)
         if stop == Stop.FAULT:
             raise ProgramFault(fault_text(self, state, totals))
         if (state.units["ended"] < state.units["issued"]).any():

@@ -9,6 +9,7 @@ from ..isa.kinds import Kind
 from ..isa.program import Manifest
 from ..isa.table import Duty
 from ..isa.types import Array
+from ..isa.verifier import MAX_OPERAND
 from . import records
 from .decode import Decoded
 from .records import COUNTERS, ENDLESS, FIRST_BUSY, LRM_SPACE, NO_CHANNEL, UNKNOWN
@@ -80,7 +81,7 @@ def new_state(decoded: Decoded, machine: Machine, kind: Kind, manifest: Manifest
     sequencers = state.sequencers
     state.clock["first_look"], state.counters[:, 0] = ENDLESS, range(cores)
     sequencers["next_issue"], sequencers["may_issue"] = machine.launch_cycles, True
-    state.units["ready"] = state.channels["last_engine"] = UNKNOWN
+    state.clock["pause"] = state.units["ready"] = state.channels["last_engine"] = UNKNOWN
     # A split inference has its largest shares on the first core, so all cores go by its regions.
     is_split = cores > manifest.replicas and manifest.stages == 1
     sequencers["leader"] = 0 if is_split else range(cores)
@@ -101,5 +102,5 @@ def new_totals(decoded: Decoded, state: State) -> Totals:
         np.full(regions, ENDLESS),
         np.zeros(regions, np.int64),
     )
-    totals.reach[:, :, 0] = np.iinfo(np.int32).max
+    totals.reach[:, :, 0] = MAX_OPERAND
     return totals

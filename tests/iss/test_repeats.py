@@ -6,7 +6,7 @@ from support.programs import simulate
 
 from npulab.hwconfigs.errors import NpulabError, ProgramFault
 from npulab.isa.table import Duty
-from npulab.iss import statistics
+from npulab.iss import statistics, twins
 from npulab.runtime import HWConfig, Job
 
 GRID = ".grid g shape=[1,1,4,4]\n"
@@ -17,6 +17,14 @@ def test_skipping_changes_no_total_of_random_loops():
     shares = [check_long_loops(seed) for seed in range(150)]
     assert sum(share is None for share in shares) > 5  # some fault, both ways
     assert sum(share > 0.5 for share in shares if share) > 30
+
+
+def test_nor_does_timing_equal_layers_once(monkeypatch):
+    seeds = [seed for seed in (*range(50), 396, 460) if seed % 5 < 3]  # those with one core
+    alone = [check_long_loops(seed, in_layers=True) or 0 for seed in seeds]
+    monkeypatch.setattr(twins, "_FEWEST_INSTRUCTIONS", 1)
+    shared = [check_long_loops(seed, in_layers=True) or 0 for seed in seeds]
+    assert (np.array(shared) > alone).sum() > 7
 
 
 @pytest.mark.parametrize(

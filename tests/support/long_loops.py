@@ -1,6 +1,7 @@
 """Programs whose loops run long enough to be skipped, with all that can make one turn unlike the next."""
 
 import random
+import re
 
 import numpy as np
 
@@ -90,6 +91,16 @@ class _Writer:
         self.lines.append("end")
         return signals | dict.fromkeys(body, int(np.prod([trips for _, trips in loops])))
 
+    def layers(self):
+        """Copies of a few loops, each with its own semaphores and regions, and its tensors further on."""
+        views, self.lines = self.lines[0], []
+        layer, copies = self.text(), []
+        for number in range(6):
+            own = re.sub(r"\b([sr]\d+)\b", rf"\1x{number}", layer)
+            base = self.random.randrange(12_000 if self.is_risky else 5_000)
+            copies += [views.replace("base=0", f"base={base}"), own]
+        return "\n".join(copies)
+
     def text(self):
         for _ in range(self.random.randint(1, 3)):
             self.given |= self.loop([])
@@ -114,7 +125,7 @@ def both_ways(program, hw):
     return skipped
 
 
-def check_long_loops(seed):
+def check_long_loops(seed, in_layers=False):
     """Gives the share of instructions that were skipped, or None if the program faults."""
     hw = MACHINES[seed % 3](
         seed,
@@ -126,6 +137,7 @@ def check_long_loops(seed):
         queue_depth=1 + seed % 7,
         ext_slice_cycles=16 + seed % 11,
     )
-    program = Program(_Writer(seed).text(), Manifest(ext_bytes=200_000))
+    writer = _Writer(seed)
+    program = Program(writer.layers() if in_layers else writer.text(), Manifest(ext_bytes=200_000))
     simulator = both_ways(program, hw)
     return simulator and 1 - simulator.stepped / simulator.entries
