@@ -35,6 +35,7 @@ class Statement:
     operands: dict[str, Any] = field(default_factory=dict)
     comment: str = ""
     line: int = field(default=0, compare=False)
+    text: str = field(default="", compare=False)  # as parsed; the verifier knows a line by it
 
 
 def plain_text(text: str) -> str:
@@ -42,16 +43,14 @@ def plain_text(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
 
 
-def _value(value: Any) -> str:
-    return f"[{','.join(map(str, value))}]" if type(value) in (tuple, list) else str(value)
-
-
 def print_statement(statement: Statement) -> str:
-    words = [statement.mnemonic, statement.name]
-    words += [f"{key}={_value(value)}" for key, value in statement.operands.items()]
+    words = [word for word in (statement.mnemonic, statement.name) if word]
+    for key, value in statement.operands.items():
+        is_list = type(value) is tuple or type(value) is list
+        words.append(f"{key}=[{','.join(map(str, value))}]" if is_list else f"{key}={value}")
     if statement.comment:
         words.append(f"# {plain_text(statement.comment).strip()}")
-    return " ".join(filter(None, words))
+    return " ".join(words)
 
 
 def print_program(statements: list[Statement]) -> str:

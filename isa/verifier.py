@@ -3,12 +3,13 @@
 What depends on loop counters or on the hardware is checked by the ISS before it runs.
 """
 
+from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..hwconfigs.errors import NpulabError, suggest
 from .bound import Element, Grid, Instruction, Loop, Vector, View
-from .expr import Call, Expr, Int, linear, magnitude, variables
+from .expr import Call, Expr, Int, linear, magnitude
 from .kinds import MESH, Kind
 from .parser import MAX_NESTING
 from .syntax import Indexed, Statement, Wait
@@ -45,8 +46,25 @@ def _word(value: Any) -> str:
     return (value.name or "") if isinstance(value, Expr) else ""
 
 
+class _Bound(NamedTuple):
+    """A line as it is bound within some loops, and the declarations that it then names."""
+
+    spec: Spec
+    operands: dict[str, Any]
+    waits: tuple[Wait, ...]
+    signal: str
+    declares: View | Grid | None
+    names: list[tuple[str, View | Grid]]
+
+
+_KNOWN: dict[tuple[str, str], _Bound] = {}  # by line and loops, as design points share most lines
+_MOST_KNOWN = 50_000
+
+
 class _Binder:
     def __init__(self) -> None:
+        self.nesting = ""  # the names and trips of `loops`
+        self.named: list[tuple[str, View | Grid]] = []  # by the line at hand
         self.loops: tuple[Loop, ...] = ()
         self.largest = {CORE: 64}
         self.scopes: list[dict[str, View | Grid]] = [{}]
@@ -58,24 +76,31 @@ class _Binder:
     def integer(self, value: Any) -> Int:
         if type(value) is int and abs(value) < MAX_OPERAND:
             return value
-        if isinstance(value, Expr):
-            for name in variables(value):
-                if name not in self.largest:
-                    raise _Invalid(f"'{name}' is not a loop counter here")
-        elif not isinstance(value, int):
+        if not isinstance(value, Expr | int):
             raise _Invalid(f"must be {Form.INT.value}")
-        _require(magnitude(value, self.largest) < MAX_OPERAND, "can exceed the limit of 2**48")
+        try:
+            size = magnitude(value, self.largest)
+        except KeyError as unknown:
+            raise _Invalid(f"{unknown} is not a loop counter here") from None
+        _require(size < MAX_OPERAND, "can exceed the limit of 2**48")
         return value
+
+    def lookup(self, name: str) -> View | Grid | None:
+        for scope in reversed(self.scopes):
+            if name in scope:
+                return scope[name]
+        return None
 
     def declared(self, name: str, operand: Operand) -> Any:
         wanted = Grid if operand.form is Form.GRID else View
-        found = next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
+        found = self.lookup(name)
         if not isinstance(found, wanted):
             raise _Invalid(f"must be {operand.form.value}, declared above it")
         if isinstance(found, View) and operand.spaces and found.space not in operand.spaces:
             raise _Invalid(
                 f"'{name}' must be a view of {' or '.join(s.name for s in operand.spaces)}"
             )
+        self.named.append((name, found))
         return found
 
     def element(self, value: Indexed, operand: Operand) -> Element:
@@ -143,16 +168,16 @@ class _Binder:
                 raise _Invalid(f"needs {key}=")
         return bound
 
-    def bind(self, statement: Statement) -> None:
-        spec = TABLE.get(statement.mnemonic)
+    def bound(self, statement: Statement) -> _Bound:
+        spec, self.named = TABLE.get(statement.mnemonic), []
         if spec is None:
             raise _Invalid(f"is not an instruction. {suggest(statement.mnemonic, TABLE)}")
         _require(spec.named or not statement.name, "takes key=value operands only")
         _require(statement.name or not spec.named, "needs a name")
         operands = self.operands(statement, spec)
         if spec.duty is None:
-            self.declare(statement, operands)
-            return
+            make = _DECLARATIONS.get(statement.mnemonic)
+            return _Bound(spec, operands, (), "", make(operands) if make else None, self.named)
         _check_agreement(spec, operands)
         waits = statement.operands.get("wait", ())
         waits = waits if type(waits) is tuple else (waits,)
@@ -163,13 +188,25 @@ class _Binder:
             operands["when"] = self.integer(statement.operands["when"])
         signal = _word(statement.operands.get("signal"))
         _require(signal or "signal" not in statement.operands, "signal: must be a name")
-        self.executed += prod(loop.trips for loop in self.loops)
-        _require(self.executed <= MAX_EXECUTED, "passes the limit of 10**13 instructions run")
-        self.instructions.append(
-            Instruction(
-                spec, operands, waits, signal, self.loops, self.region, statement.line, self.core
-            )
-        )
+        return _Bound(spec, operands, waits, signal, None, self.named)
+
+    def bind(self, statement: Statement) -> None:
+        bound = _KNOWN.get(key := (statement.text, self.nesting))
+        if bound is None or not all(self.lookup(name) is each for name, each in bound.names):
+            bound = self.bound(statement)
+            if len(_KNOWN) >= _MOST_KNOWN:
+                _KNOWN.clear()
+            if statement.text:
+                _KNOWN[key] = bound
+        if bound.declares:
+            self.scopes[-1][statement.name] = bound.declares
+        elif bound.spec.duty is None:
+            self.declare(statement, bound.operands)
+        else:
+            self.executed += prod(loop.trips for loop in self.loops)
+            _require(self.executed <= MAX_EXECUTED, "passes the limit of 10**13 instructions run")
+            place = self.loops, self.region, statement.line, self.core
+            self.instructions.append(Instruction(*bound[:4], *place))
 
     def declare(self, statement: Statement, operands: dict[str, Any]) -> None:
         name = statement.name
@@ -188,15 +225,6 @@ class _Binder:
                     "number: must be a constant from 0 to 63",
                 )
                 _require(not self.loops, "cannot stand in a loop")
-            case ".grid":
-                self.scopes[-1][name] = Grid(
-                    operands["shape"],
-                    operands["active"] or operands["shape"],
-                    operands["pitch"],
-                    operands["base"],
-                )
-            case ".view":
-                self.scopes[-1][name] = _view(operands)
             case "loop":
                 count = operands["count"]
                 _require(isinstance(count, int) and count > 0, "count: must be a positive constant")
@@ -210,6 +238,12 @@ class _Binder:
                 del self.largest[self.loops[-1].name]
                 self.loops = self.loops[:-1]
                 self.scopes.pop()
+        self.nesting = " ".join(f"{loop.name} {loop.trips}" for loop in self.loops)
+
+
+def _grid(operands: dict[str, Any]) -> Grid:
+    shape = operands["shape"]
+    return Grid(shape, operands["active"] or shape, operands["pitch"], operands["base"])
 
 
 def _view(operands: dict[str, Any]) -> View:
@@ -228,6 +262,9 @@ def _view(operands: dict[str, Any]) -> View:
         same = (view.shadow.shape, view.shadow.type) == (view.shape, view.type)
         _require(same, "shadow: must have this view's shape and type")
     return view
+
+
+_DECLARATIONS: dict[str, Callable[[dict[str, Any]], View | Grid]] = {".grid": _grid, ".view": _view}
 
 
 def _check_unpacking(operands: dict[str, Any]) -> None:
@@ -289,14 +326,13 @@ def _check_agreement(spec: Spec, operands: dict[str, Any]) -> None:
 
 
 def _check_engines(instructions: list[Instruction], source: str, kind: Kind) -> None:
-    owners: dict[str, int] = {}
+    owners, engines = dict[str, int](), kind.engine_of
     for instruction in instructions:
-        if not kind.has(instruction.duty):
+        if (engine := engines.get(instruction.duty)) is None:
             raise NpulabError(
                 f"{source}:{instruction.line}: {instruction.spec.mnemonic}: a machine of kind "
                 f"'{kind.name}' has no engine for it. Run it on another kind, or compile it again."
             )
-        engine = kind.engine_for(instruction.duty)
         if instruction.signal and owners.setdefault(instruction.signal, engine) != engine:
             raise NpulabError(
                 f"{source}:{instruction.line}: two engines signal '{instruction.signal}'. "

@@ -1,5 +1,6 @@
 """Verified instructions to arrays, once for each program and kind of machine."""
 
+from array import array
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -63,38 +64,54 @@ def _offsets(dtype: np.dtype[Any], prefix: str = "", start: int = 0) -> dict[str
 
 
 WORD = _offsets(INSTRUCTION)
-_WORDS = INSTRUCTION.itemsize // 8
 _ACTIONS = {"/": Action.DIVIDE, "%": Action.REMAINDER, "min": Action.MIN, "max": Action.MAX}
 _CLASS_OF = {duty: n for n, duties in enumerate(CLASS_DUTIES.values()) for duty in duties}
 _VIEW_FIELDS = {"dst": "tensor", "src": "source", "index": "index"}
 
 
+class _Encoding(NamedTuple):
+    """One instruction. Its patches and waits count from its own first step."""
+
+    operands: dict[str, Any]  # kept, so that no other object takes its id
+    words: bytes
+    patches: bytes
+    waits: list[tuple[str, bool, int, int]]
+    steps: bytes
+    uses_pool: bool
+
+
+# By the id of the operands, which the verifier shares between equal lines in equal loops.
+_KNOWN: dict[int, _Encoding] = {}
+_MOST_KNOWN = 10_000
+
+
 class _Decoder:
-    def __init__(self, count: int) -> None:
-        self.words = np.zeros((count, _WORDS), np.int64)
-        self.row: dict[int, int] = {}
-        self.patches: list[tuple[int, int, int]] = []
-        self.steps: list[tuple[int, int]] = []
-        self.counters: dict[str, int] = {}
+    def __init__(self, loops: tuple[Loop, ...]) -> None:
+        self.row = array("q", bytes(INSTRUCTION.itemsize))
+        self.patches, self.steps = array("q"), array("q")
+        self.counters = {CORE: 0} | {loop.name: depth for depth, loop in enumerate(loops, 1)}
 
     def expression(self, value: Int) -> tuple[int, int]:
-        first = len(self.steps)
-        self.steps.append((Action.PUSH, value if isinstance(value, int) else value.constant))
+        steps = self.steps
+        first = len(steps) // 2
+        steps.extend((Action.PUSH, value if isinstance(value, int) else value.constant))
         for term, factor in value.terms.items() if isinstance(value, Expr) else ():
             if isinstance(term, str):
-                self.steps.append((Action.ADD_COUNTER, factor * COUNTERS + self.counters[term]))
+                steps.extend((Action.ADD_COUNTER, factor * COUNTERS + self.counters[term]))
             else:
                 self.expression(term.left)
                 self.expression(term.right)
-                self.steps += [(_ACTIONS[term.op], 0), (Action.ADD_SCALED, factor)]
-        return first, len(self.steps)
+                steps.extend((_ACTIONS[term.op], 0, Action.ADD_SCALED, factor))
+        return first, len(steps) // 2
 
     def put(self, field: str, *values: Int, skip: int = 0) -> None:
-        for word, value in enumerate(values, WORD[field] + skip):
+        word = WORD[field] + skip
+        for value in values:
             if isinstance(value, Expr):
-                self.patches.append((word, *self.expression(value)))
+                self.patches.extend((word, *self.expression(value)))
             else:
                 self.row[word] = value
+            word += 1
 
     def view(self, field: str, view: View) -> None:
         self.put(field, view.space, view.type, view.base, view.fill, view.clamp, len(view.shape))
@@ -118,9 +135,8 @@ class _Decoder:
             self.put(f"{field}.axis", axis, skip=lane)
             self.put(f"{field}.step", step, skip=lane)
 
-    def instruction(self, number: int, instruction: Instruction) -> None:
+    def encoded(self, instruction: Instruction) -> _Encoding:
         spec, operands = instruction.spec, instruction.operands
-        self.row = {}
         self.put(
             "opcode", OPCODES[spec.computes_as or spec.mnemonic], spec.family, instruction.duty
         )
@@ -159,7 +175,21 @@ class _Decoder:
         target = target.view if isinstance(target, Element) else target
         if isinstance(target, View) and target.shadow:
             self.view("shadow", target.shadow)
-        self.words[number, list(self.row)] = list(self.row.values())
+        waits = [(*semaphore_of(each), *self.expression(each.times)) for each in instruction.waits]
+        words, patches, steps = (each.tobytes() for each in (self.row, self.patches, self.steps))
+        return _Encoding(operands, words, patches, waits, steps, instruction.uses_pool)
+
+
+def _encoding(instruction: Instruction) -> _Encoding:
+    if (found := _KNOWN.get(id(instruction.operands))) is None:
+        if len(_KNOWN) >= _MOST_KNOWN:
+            _KNOWN.clear()
+        found = _KNOWN[id(instruction.operands)] = _Decoder(instruction.loops).encoded(instruction)
+    return found
+
+
+def _joined(parts: list[bytes], dtype: np.dtype[Any]) -> Array:
+    return np.frombuffer(bytearray().join(parts), dtype)
 
 
 def _loops(instructions: list[Instruction], regions: list[int]) -> tuple[Array, list[int]]:
@@ -192,35 +222,34 @@ def _semaphores(controls: Array, count: int) -> Array:
 
 
 def decode(instructions: list[Instruction], kind: Kind) -> Decoded:
-    decoder = _Decoder(len(instructions))
+    encodings, engines = list(map(_encoding, instructions)), kind.engine_of
     semaphores, labels = dict[str, int](), dict[str, int]()
     regions = [labels.setdefault(each.region, len(labels)) for each in instructions]
     loops, innermost = _loops(instructions, regions)
-    engines = {duty: number for number, each in enumerate(kind.engines) for duty in each.duties}
     rows, waits, trips = [], list[tuple[int, ...]](), list[int]()
-    for pc, instruction in enumerate(instructions):
-        names = [CORE, *(loop.name for loop in instruction.loops)]
-        decoder.counters = {name: index for index, name in enumerate(names)}
-        patch, wait, duty = len(decoder.patches), len(waits), instruction.duty
-        decoder.instruction(pc, instruction)
-        for condition in instruction.waits:
-            name, all_cores = semaphore_of(condition)
-            semaphore = semaphores.setdefault(name, len(semaphores))
-            waits.append((semaphore, all_cores, *decoder.expression(condition.times)))
-        name = instruction.signal
+    first_steps, step, patch = [], 0, 0
+    for pc, (instruction, own) in enumerate(zip(instructions, encodings, strict=True)):
+        wait, duty, name = len(waits), instruction.duty, instruction.signal
+        for awaited, all_cores, first, last in own.waits:
+            semaphore = semaphores.setdefault(awaited, len(semaphores))
+            waits.append((semaphore, all_cores, step + first, step + last))
         signal = semaphores.setdefault(name, len(semaphores)) if name else NO_SIGNAL
         core = EVERY_CORE if instruction.core is None else instruction.core
-        unit = core, engines[duty], instruction.uses_pool, signal
+        unit = core, engines[duty], own.uses_pool, signal
         place = regions[pc], _CLASS_OF[duty], innermost[pc], len(instruction.loops)
-        rows.append((*unit, *place, patch, len(decoder.patches), wait, len(waits), len(trips)))
+        first_steps += [step] * (len(own.patches) // PATCH.itemsize)
+        rows.append((*unit, *place, patch, len(first_steps), wait, len(waits), len(trips)))
+        step, patch = step + len(own.steps) // STEP.itemsize, len(first_steps)
         trips += [each.trips for each in instruction.loops]
-    controls = np.array(rows, CONTROL)
+    controls, patches = np.array(rows, CONTROL), _joined([e.patches for e in encodings], PATCH)
+    for end in ("first", "last"):
+        patches[end] += np.array(first_steps, np.int64)
     code = Code(
-        decoder.words.view(INSTRUCTION).reshape(-1),
+        _joined([each.words for each in encodings], INSTRUCTION),
         controls,
-        np.array(decoder.patches, PATCH),
+        patches,
         np.array(waits, WAIT),
-        np.array(decoder.steps, STEP),
+        _joined([each.steps for each in encodings], STEP),
         np.array(trips, np.int64),
         loops,
         _semaphores(controls, len(semaphores)),

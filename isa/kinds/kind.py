@@ -1,6 +1,7 @@
 """What every kind of machine states about itself."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from ..costs import Machine
@@ -21,6 +22,11 @@ class Engine(NamedTuple):
         return all(duty in EXTERNAL for duty in self.duties)
 
 
+@cache
+def _engine_of(engines: tuple[Engine, ...]) -> dict[Duty, int]:
+    return {duty: number for number, engine in enumerate(engines) for duty in engine.duties}
+
+
 class Kind(NamedTuple):
     name: str
     engines: tuple[Engine, ...]  # of two that can start in one cycle, the earlier goes first
@@ -31,8 +37,12 @@ class Kind(NamedTuple):
     least_mac_cycles: Callable[[Machine, int, int, int, int], float]
     shares_lrm: bool = False  # positions are rows of one LRM, and do not each have their own
 
+    @property
+    def engine_of(self) -> dict[Duty, int]:
+        return _engine_of(self.engines)
+
     def has(self, duty: Duty) -> bool:
-        return any(duty in engine.duties for engine in self.engines)
+        return duty in self.engine_of
 
     def with_output_pipeline(self) -> "Kind":
         """Requantizing gets an engine of its own."""
@@ -46,7 +56,7 @@ class Kind(NamedTuple):
         )
 
     def engine_for(self, duty: Duty) -> int:
-        return next(number for number, engine in enumerate(self.engines) if duty in engine.duties)
+        return self.engine_of[duty]
 
 
 MOVERS = (
