@@ -38,7 +38,7 @@ class Expr:
 
     def __add__(self, other: "Int") -> "Int":
         if not isinstance(other, Expr):
-            return Expr(self.terms, self.constant + other)
+            return Expr(self.terms, self.constant + other) if other else self
         terms = dict(self.terms)
         for term, factor in other.terms.items():
             terms[term] = terms.get(term, 0) + factor
@@ -49,7 +49,9 @@ class Expr:
     def __mul__(self, factor: "Int") -> "Int":
         if isinstance(factor, Expr):
             raise ValueError("a product needs a constant on one side")
-        return linear({t: f * factor for t, f in self.terms.items()}, self.constant * factor)
+        if factor in (0, 1):
+            return self if factor else 0
+        return Expr({t: f * factor for t, f in self.terms.items()}, self.constant * factor)
 
     __rmul__ = __mul__
 
@@ -94,8 +96,9 @@ Int = int | Expr
 
 
 def linear(terms: dict[str | Call, int], constant: int) -> Int:
-    kept = {term: factor for term, factor in terms.items() if factor}
-    return Expr(kept, constant) if kept else constant
+    if not all(terms.values()):
+        terms = {term: factor for term, factor in terms.items() if factor}
+    return Expr(terms, constant) if terms else constant
 
 
 def variable(name: str) -> Expr:

@@ -1,6 +1,5 @@
 """Numba's decorators, with a disk cache that notices a change in any file the kernels use."""
 
-import gc
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from ..hwconfigs.collector import collector_paused
 from ..isa import costs
 from .kernel_builds import chosen_build
 from .kernel_cache import KernelFiles, usable_folder
@@ -63,14 +63,9 @@ def _numba_settings(**settings: Any) -> Iterator[None]:
 @contextmanager
 def _compiling() -> Iterator[None]:
     """Shortens the first run. The kernels are vectorized by hand, and need none of LLVM's costlier passes."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with _numba_settings(OPT=type(numba.config.OPT)(1), LOOP_VECTORIZE=0, SLP_VECTORIZE=0):
-            yield
-    finally:
-        if collecting:
-            gc.enable()
+    level = type(numba.config.OPT)(1)
+    with collector_paused(), _numba_settings(OPT=level, LOOP_VECTORIZE=0, SLP_VECTORIZE=0):
+        yield
 
 
 def _files_of(kernel: Any) -> KernelFiles:

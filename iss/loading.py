@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from ..hwconfigs.collector import collector_paused
 from ..hwconfigs.config import HWConfig
 from ..hwconfigs.errors import NpulabError
 from ..isa.costs import machine_of
@@ -17,6 +18,7 @@ from .decode import Decoded, decode
 
 
 @lru_cache(maxsize=2)
+@collector_paused()
 def _decoded(text: str, source: str, kind: Kind) -> Decoded:
     return decode(verify(parse_program(text, source), source, kind), kind)
 

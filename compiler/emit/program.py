@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from itertools import product
 
+from ...hwconfigs.collector import collector_paused
 from ...hwconfigs.config import HWConfig
 from ...isa.expr import Int, variable
 from ...isa.kinds import kind_of
@@ -232,6 +233,7 @@ class _Emitter:
         return print_program(self.writer.statements)
 
 
+@collector_paused()
 def emit(plan: Plan, hw: HWConfig) -> Program:
     emitter = _Emitter(plan, hw)
     return Program(emitter.text(), manifest_of(plan, emitter.layout, hw), emitter.layout.image)

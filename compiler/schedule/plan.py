@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
+from ...hwconfigs.collector import collector_paused
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError, suggest
 from ...hwconfigs.units import format_size
@@ -213,6 +214,7 @@ class _Scheduler:
         return Plan(self.lowered, placed, resident, samples, 1, self.hw.kind, pool, stages)
 
 
+@collector_paused()
 def schedule(lowered: Lowered, hw: HWConfig, options: ScheduleOptions, thrift: float = 0.0) -> Plan:
     """With `thrift`, a cycle of traffic weighs so many more cycles of the run."""
     scheduler = _Scheduler(fitted_to(packed_for(lowered, hw), hw.l2m_size), hw, options, thrift)

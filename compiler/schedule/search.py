@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...isa.costs import RATE_BITS, Machine
+from ...isa.costs import RATE_BITS, Machine, ceil_div
+from ...isa.types import Array
 from ..lower.nests import Nest, PerChannel
 from ..lower.views import Buffer
 from .estimate import OnChip, estimate
@@ -22,6 +23,8 @@ SLACK_WEIGHT = 0.05
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
 # Of the time that fills a tiling's L2M. The less it takes, the earlier it and its neighbours can be prefetched.
 _CROWDING = 0.01
+_MOST_SHARED = 2048  # frontiers
+_AT_ONCE = 4096  # candidates; the arrays of more would leave the host's cache
 _NEAR = 1.15  # times the cycles of the fastest of its size
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
     (
@@ -76,10 +79,16 @@ def _with_slabs(tiling: Tiling, divisors: tuple[int, ...]) -> Tiling:
     )
 
 
+def _rough_cost(tiling: Tiling, machine: Machine) -> Array:
+    tiler, in_one_slab = tiler_of(machine), replace(tiling, slab=tiling.trips[tiling.nest.channel])
+    return tiler.on_chip(in_one_slab, machine).cycles * (1 + SLACK_WEIGHT * tiler.effort(tiling))
+
+
 def _promising(tiling: Tiling, machine: Machine) -> Tiling:
     """The fastest candidates for each rough size of input, weight and output tile."""
-    tiler, in_one_slab = tiler_of(machine), replace(tiling, slab=tiling.trips[tiling.nest.channel])
-    cycles = tiler.on_chip(in_one_slab, machine).cycles * (1 + SLACK_WEIGHT * tiler.effort(tiling))
+    count = len(tiling.groups)
+    parts = np.array_split(np.arange(count), ceil_div(count, _AT_ONCE))
+    cycles = np.concatenate([_rough_cost(tiling.some(part), machine) for part in parts])
     sizes = (tiling.positions, tiling.groups * tiling.n, tiling.k)
     octaves = [np.frexp(size)[1] for size in np.broadcast_arrays(*sizes)]
     buckets = [int(octave.max()) + 1 for octave in octaves]
@@ -162,6 +171,12 @@ def array_candidates(
     return _ANSWERS[problem]
 
 
+@lru_cache(maxsize=4)
+def _frontiers_at_any_l2m(machine: Machine, busy_weight: float) -> dict[Hashable, Frontier]:
+    """Shared by design points that differ only in L2M's size."""
+    return {}
+
+
 class Search:
     def __init__(
         self,
@@ -174,6 +189,9 @@ class Search:
         self.busy_weight = SLACK_WEIGHT + thrift
         self.machine, self.pins, self.tiler = machine, pins, tiler_of(machine)
         self.frontiers: dict[Hashable, Frontier] = {}
+        self.shared = _frontiers_at_any_l2m(machine._replace(l2m_size=0), self.busy_weight)
+        if len(self.shared) > _MOST_SHARED:
+            self.shared.clear()
 
     def frontier(
         self,
@@ -189,7 +207,9 @@ class Search:
             s for s in external if self.pooled and nest.accesses[s].view.buffer in self.pooled
         )
         key = (signature(nest), external, pooled, sizes, in_block, tuple(pins.items()), widest)
-        if key not in self.frontiers:
+        # Only a nest that has all its tensors in L2M counts on the room beside them.
+        frontiers = self.shared if external or in_block else self.frontiers
+        if (found := frontiers.get(key)) is None:
             is_staged = any(step <= nest.reduction for step in external)
             batches = [
                 self._costed(
@@ -202,8 +222,8 @@ class Search:
                 for tilings, on_chip in array_candidates(nest, sizes, self.machine, pins, widest)
                 for level in (_STAGING_LEVELS if is_staged else (Level.INNER,))
             ]
-            self.frontiers[key] = Frontier.of(batches)
-        return self.frontiers[key]
+            found = frontiers[key] = Frontier.of(batches)
+        return found
 
     def _costed(
         self,
