@@ -20,15 +20,17 @@ from .footprint import (
     window_pitch,
 )
 from .jit import as_int, entry_of_build, inner
-from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions, unpacking
+from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions, teams, unpacking
 from .kernels.core import LISTED_WORDS, Core, list_active
 from .kernels.vectors import SLACK
 from .operands import Frame, resolve
-from .records import ELEMENT, LRM_SPACE, WINDOW, Record
+from .records import ELEMENT, INSTRUCTION, LRM_SPACE, WINDOW, Record
 from .state import Totals
 from .trace import Trace
 
 _CACHE_LINE, _I8 = 64, Type.i8.value
+_OWN_BYTES = ("scratch", "windows", "dense")
+_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "saturated", "own")
 
 
 def _aligned(size: int) -> Array:
@@ -52,6 +54,9 @@ class Workspace(NamedTuple):
     coordinates: Array
     element: Array
     saturated: Array  # for each pc
+    own: Array  # this thread's part of the instruction at hand
+    member: int
+    steps: Array  # how far each thread has come, a cache line apart
 
 
 def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: Totals) -> Workspace:
@@ -76,13 +81,26 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: To
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
         np.zeros(len(totals.events), np.int64),
+        np.zeros(1, INSTRUCTION),
+        0,
+        np.zeros((1, _CACHE_LINE), np.int64),
     )
+
+
+def team_of(space: Workspace, members: int) -> list[Workspace]:
+    """A workspace for each thread, on the same simulated memories."""
+    steps = np.zeros((members, _CACHE_LINE), np.int64)
+
+    def own(member: int) -> Workspace:
+        fresh = {name: _aligned(len(getattr(space, name))) for name in _OWN_BYTES}
+        fresh |= {name: np.zeros_like(getattr(space, name)) for name in _OWN_ARRAYS}
+        return space._replace(member=member, steps=steps, **fresh)  # type: ignore[arg-type]
+
+    return [space._replace(steps=steps), *map(own, range(1, members))]
 
 
 @inner
 def _move(ins: Record, core: Core, space: Workspace) -> bool:
-    if is_probe(ins) and not core.probe:
-        return True
     for copy in range(2 if core.probe and ins.shadow.rank else 1):
         view = ins.shadow if copy else ins.tensor
         if ins.family == Family.FLOW:
@@ -110,21 +128,35 @@ def _lay_out_windows(ins: Record, core: Core, space: Workspace) -> None:
 def execute(
     code: Code, frame: Frame, trace: Trace, entries: Array, space: Workspace, capture: bool
 ) -> int:
-    """Runs `entries`. Gives how many ran: fewer, if an index was out of range."""
+    """Runs `entries`. Gives how many ran: fewer, if an index was out of range.
+
+    With a team, each of its threads runs all of them, and takes its part of each.
+    """
+    member, members = space.member, len(space.steps)
     for position in range(len(entries)):
         number = entries[position]
         pc, which = as_int(trace.pc[number]), as_int(trace.core[number])
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
-        if is_idle(ins):
+        if is_idle(ins) or (is_probe(ins) and not capture):
             continue
-        has_rows = space.shared_lrm_size > 0 and ins.grid[0] > 0
+        has_rows, first = space.shared_lrm_size > 0 and ins.grid[0] > 0, 0
+        pitch = row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2]
+        if members > 1:
+            if not teams.meet(space.steps, member):
+                return position
+            if teams.is_shared_out(ins) and ins.family != Family.SHIFT:
+                space.own[0] = ins
+                ins = space.own[0]
+                first = teams.narrow(ins, member, members)
+            if not positions_of(ins.active) if teams.is_shared_out(ins) else member > 0:
+                continue
         core = Core(
             as_int(space.ext.ctypes.data),
             as_int(space.l2m[which].ctypes.data),
             as_int(space.probe.ctypes.data) if capture else 0,
             as_int(space.pool.ctypes.data),
-            as_int(space.lrm[which].ctypes.data),
-            row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2],
+            as_int(space.lrm[which].ctypes.data) + first * pitch,
+            pitch,
             as_int(space.scratch.ctypes.data),
         )
         if ins.opcode == UNPACK:
@@ -133,7 +165,7 @@ def execute(
             if not _move(ins, core, space):
                 return position
         elif ins.family == Family.SHIFT:
-            links.shift(ins, core)
+            links.shift(ins, core, member, members)
         else:
             per_group = list_active(ins, core, space.pes)
             sources = space.pes

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,8 @@ from .loading import Loaded
 from .records import Stop
 
 if TYPE_CHECKING:
+    from .execute import Workspace
+    from .operands import Frame
     from .state import State, Totals
     from .timing import Timeline
     from .trace import Trace
@@ -144,6 +148,18 @@ class Simulator(Loaded):
         cuts = [first, *(cut for cut in self._cuts if first < cut < end), end]
         return zip(cuts, cuts[1:], strict=False)
 
+    @cached_property
+    def milestones(self) -> list[tuple[int, int, str]]:
+        """The whole run in batches, each with the region that it reaches."""
+        order, found = self.timeline.order, []
+        for first, end in self.batches(0, len(order)):
+            pcs = self.trace.pc[order[first:end]]
+            last = pcs[~np.isin(self.duty_at_pc[pcs], EXTERNAL)][-1:]
+            found.append(
+                (first, end, self.decoded.instructions[last[0]].region if len(last) else "")
+            )
+        return found
+
     def start(self, capture: bool = False) -> "Run":
         """Fresh memories that hold the weights. With `capture`, region tensors are kept too."""
         return Run(self, capture)
@@ -184,30 +200,52 @@ class Run:
             return np.zeros(tensor.shape, dtype)
         return np.ndarray(tensor.shape, dtype, memory.data, tensor.address, tensor.strides)
 
-    def step(self, first: int, end: int) -> None:
-        """Runs the instructions from the `first` to start, up to the `end`th."""
+    def _run(self, space: "Workspace", frame: "Frame", first: int, end: int) -> None:
         simulator = self.simulator
         entries = simulator.timeline.order[first:end]
-        ran = self._execute(
-            simulator.decoded.code, self.frame, self.trace, entries, self.space, self.capture
-        )
+        ran = self._execute(simulator.decoded.code, frame, self.trace, entries, space, self.capture)
         if ran < len(entries):
             raise ProgramFault(
                 f"{simulator.where(entries[ran])}: an index is outside its table. Check the inputs."
             )
 
-    def finish(self, progress: Callable[[str], None] | None = None) -> None:
+    def step(self, first: int, end: int) -> None:
+        """Runs the instructions from the `first` to start, up to the `end`th."""
+        self._run(self.space, self.frame, first, end)
+
+    @contextmanager
+    def _helped(self, threads: int) -> Iterator["Workspace"]:
+        """Gives this thread's workspace, while the others go through the program beside it."""
+        from .execute import team_of
+        from .operands import new_frame
+
+        own, *others = team_of(self.space, threads)
+        frames = [new_frame(self.simulator.decoded.code) for _ in others]
+        self.step(0, 0)  # the kernels are loaded before any thread spins
+
+        def help_with(space: "Workspace", frame: "Frame") -> None:
+            # It ends at an instruction's start if this thread gives up, so it needs no batches.
+            with suppress(ProgramFault):
+                self._run(space, frame, 0, len(self.trace.pc))
+
+        with ThreadPoolExecutor(len(others)) as pool:
+            try:
+                for space, frame in zip(others, frames, strict=True):
+                    pool.submit(help_with, space, frame)
+                yield own
+            except BaseException:
+                own.steps[0] = -1
+                raise
+        self.space.saturated[:] += sum(space.saturated for space in others)
+
+    def finish(self, progress: Callable[[str], None] | None = None, threads: int = 1) -> None:
         """Runs the whole program. `progress` gets the label of the region that it has reached."""
-        simulator = self.simulator
         self.space.saturated[:] = 0
-        for first, end in simulator.batches(0, len(simulator.trace.pc)):
-            self.step(first, end)
-            if progress and end:
-                entries = simulator.timeline.order[first:end]
-                duties = simulator.duty_at_pc[simulator.trace.pc[entries]]
-                computing = entries[~np.isin(duties, EXTERNAL)]
-                for number in computing[-1:]:
-                    progress(simulator.decoded.instructions[simulator.trace.pc[number]].region)
+        with self._helped(threads) if threads > 1 else nullcontext(self.space) as space:
+            for first, end, region in self.simulator.milestones:
+                self._run(space, self.frame, first, end)
+                if progress:
+                    progress(region)
 
     def saturated(self) -> dict[str, int]:
         """How many 32-bit results saturated on the way to each tensor."""

@@ -26,7 +26,7 @@ from .models.source import ZOO
 from .progress import progress_bar
 from .report import plots
 from .report.model import Report, report_of
-from .runs.batches import run_each
+from .runs.batches import run_each, team_size
 from .runs.frontend import Frontend, Inputs
 from .runs.inputs import checked_inputs, synthetic_for
 from .runs.run_folder import save_run
@@ -213,7 +213,7 @@ class Job:
         self._timed(traced=True)  # it refuses a bad program before onnx has to load
         return synthetic_for(manifest) if given is None else given
 
-    def _execute(self, inputs: Mapping[str, Array], capture: bool) -> Run:
+    def _execute(self, inputs: Mapping[str, Array], capture: bool, threads: int = 1) -> Run:
         manifest, report = self.program.manifest, self.report
         started = time.perf_counter()
         if self._run is None or self._run.capture != capture:
@@ -226,7 +226,8 @@ class Job:
                     update(places[label], manifest.regions[places[label]].name)
                     if label in places
                     else None
-                )
+                ),
+                threads,
             )
         self.outputs = tensors.read_outputs(run, manifest)
         report.host.simulate_s = time.perf_counter() - started
@@ -269,12 +270,19 @@ class Job:
 
     @_exclusive
     def run(
-        self, inputs: Inputs | None = None, *, timing_only: bool = False, check: bool = False
+        self,
+        inputs: Inputs | None = None,
+        *,
+        timing_only: bool = False,
+        check: bool = False,
+        threads: int = 1,
     ) -> dict[str, Array]:
         """The outputs by name, or none if `timing_only`. An input is an array, or a photo's path.
 
         With `check`, a race, a read of unwritten bytes or an overflow raises a ProgramFault.
+        `threads` share the one inference, and change no result.
         """
+        team = team_size(arguments.size(threads, "threads"))
         self.compile(inputs)
         if check:
             self._check_hazards()
@@ -283,7 +291,7 @@ class Job:
                 checked_inputs(self.program.manifest, self._preprocessing, inputs)
             self.report.validation, self.report.saturated, self.outputs = None, {}, {}
         else:
-            run = self._execute(self._checked(inputs), capture=False)
+            run = self._execute(self._checked(inputs), capture=False, threads=team)
             if check:
                 run.check_accumulators()
         return self.outputs
@@ -308,7 +316,9 @@ class Job:
         self._note_saturation(totals)
 
     @_exclusive
-    def validate(self, inputs: Inputs | None = None, *, against: Any = None) -> Validation:
+    def validate(
+        self, inputs: Inputs | None = None, *, against: Any = None, threads: int = 1
+    ) -> Validation:
         """Runs, and checks the results against the model's own file on ONNX Runtime.
 
         A compiled folder needs its model as `against`.
@@ -320,6 +330,7 @@ class Job:
             raise NpulabError(
                 f"{self._model}: a compiled folder holds no model to validate against. Add --against MODEL."
             )
+        team = team_size(arguments.size(threads, "threads"))
         arrays, frontend = self._checked(inputs), self._frontend
         if against is None:
             models, asked = frontend.models(), frontend.spec.outputs
@@ -327,7 +338,7 @@ class Job:
             models = frontend.models_of(against, self.program.manifest)
             asked = frontend.spec.outputs or None  # type: ignore[assignment]
         self._check_hazards()
-        run = self._execute(arrays, capture=True)
+        run = self._execute(arrays, capture=True, threads=team)
         run.check_accumulators()
         evidence = evidence_of(run, arrays, self.outputs, self.report.saturated)
         validator = Validator(models, evidence, asked)

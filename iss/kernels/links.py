@@ -4,6 +4,7 @@ from ..jit import inline, inner
 from ..records import BYTES, Record
 from .core import Core
 from .runs import copy_runs, fill_runs, pattern_of
+from .teams import part_of
 
 _BAND_PES = 128  # so that the rows that a band reads stay in the host's cache for all its taps
 
@@ -52,12 +53,14 @@ def _shift_band(ins: Record, origin: int, pitch: int, top: int, height: int, hol
 
 
 @inner
-def shift(ins: Record, core: Core) -> None:
+def shift(ins: Record, core: Core, member: int, members: int) -> None:
+    """Threads share out the rows of all groups."""
     rows, band = ins.active[2], max(1, _BAND_PES // ins.active[3])
-    for g in range(ins.active[0]):
-        for z in range(ins.active[1]):
-            holders = ins.from_active[2] if g < ins.from_active[0] and z < ins.from_active[1] else 0
-            for top in range(0, rows, band):
-                pe = ((g * ins.grid[1] + z) * ins.grid[2] + top) * ins.grid[3]
-                origin = core.lrm + pe * core.lrm_pitch
-                _shift_band(ins, origin, core.lrm_pitch, top, min(band, rows - top), holders)
+    first, end = part_of(ins.active[0] * ins.active[1] * rows, member, members)
+    while first < end:
+        (g, z), top = divmod(first // rows, ins.active[1]), first % rows
+        holders = ins.from_active[2] if g < ins.from_active[0] and z < ins.from_active[1] else 0
+        pe = ((g * ins.grid[1] + z) * ins.grid[2] + top) * ins.grid[3]
+        height = min(band, rows - top, end - first)
+        _shift_band(ins, core.lrm + pe * core.lrm_pitch, core.lrm_pitch, top, height, holders)
+        first += height

@@ -207,8 +207,17 @@ def load_scalar(builder: Any, address: Any, element_type: Any) -> Any:
 
 @operation(VOID, INT, INT, EITHER, INT)
 def store_first(builder: Any, address: Any, element_type: Any, value: Any, count: Any) -> None:
-    """Stores the low bits of the first `count` lanes."""
+    """Stores the low bits of the first `count` lanes. It writes no other byte, as that may be another thread's."""
     width = value.type.count
+    spare = builder.ptrtoint(cgutils.alloca_once(builder, value.type), I64)
+
+    def in_pieces(size: int) -> None:
+        # Not a masked store, which some hosts run very slowly.
+        for lanes in (width >> power for power in range(1, width.bit_length())):
+            with builder.if_then(builder.trunc(builder.udiv(count, I64(lanes)), ir.IntType(1))):
+                done = builder.mul(builder.and_(count, I64(-2 * lanes)), I64(size))
+                piece = load_at(builder, builder.add(spare, done), ir.VectorType(I8, lanes * size))
+                store_at(builder, builder.add(address, done), piece)
 
     def emit(element: Type) -> None:
         new = builder.trunc(value, like(value, ir.IntType(element.bits)))
@@ -219,14 +228,8 @@ def store_first(builder: Any, address: Any, element_type: Any, value: Any, count
                 with four:
                     store_at(builder, address, pick(builder, new, new, range(4)))
                 with other:
-                    # Not a select: LLVM would make that a masked store, which some hosts run very slowly.
-                    mask = builder.sext(first_lanes(builder, count, width), new.type)
-                    old = load_at(builder, address, new.type)
-                    store_at(
-                        builder,
-                        address,
-                        builder.xor(old, builder.and_(builder.xor(old, new), mask)),
-                    )
+                    store_at(builder, spare, new)
+                    in_pieces(element.bytes)
 
     _by_type(builder, element_type, emit, value.type.element.width, by_width=True)
 

@@ -86,6 +86,9 @@ def run(
             "--check", help="Look for races, unwritten bytes and overflow. On under --validate."
         ),
     ] = False,
+    threads: Annotated[
+        int, Option(metavar="N", min=1, help="Host threads that share the simulation.")
+    ] = 1,
     labels: Annotated[
         Path | None,
         Option(metavar="FILE", help="Class names, one on each line: shows the top five."),
@@ -161,9 +164,9 @@ def run(
     job.compile(given)
     _check_targets(out, [*(report or ()), trace, listing, critical_path, l2m_map], technology)
     if validate or against:
-        job.validate(given, against=against)
+        job.validate(given, against=against, threads=threads)
     else:
-        job.run(given, timing_only=timing_only, check=check)
+        job.run(given, timing_only=timing_only, check=check, threads=threads)
     if classes:
         job.report.top_labels = top_labels(job.outputs, classes)
     job.report.command = shared.command_line()

@@ -1,5 +1,6 @@
 """Many inputs through one loaded program. Each thread has its own memories, and reuses them."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,18 @@ MAX_THREADS = 256
 Result = tuple[dict[str, Array], dict[str, int]]  # the outputs, and what saturated
 
 
+def checked_threads(threads: int) -> int:
+    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+        raise NpulabError(f"threads: must be a whole number from 1 to {MAX_THREADS}.")
+    return threads
+
+
+def team_size(threads: int) -> int:
+    """Threads that share an inference wait for each other by spinning, so each needs a CPU."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(checked_threads(threads), usable or 1)
+
+
 def run_each(
     simulator: Simulator,
     samples: Iterable[Any],
@@ -24,8 +37,7 @@ def run_each(
     threads: int,
 ) -> Iterator[Result]:
     """Results in the samples' order. `read` turns a sample into checked inputs, on the threads too."""
-    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
-        raise NpulabError(f"threads: must be a whole number from 1 to {MAX_THREADS}.")
+    checked_threads(threads)
     manifest, own, abandoned = simulator.program.manifest, local(), Event()
     # The first run is made here, so that the threads find the weights and kernels loaded.
     spare = [simulator.start()]
