@@ -6,13 +6,20 @@ LINKED := build/typecheck
 
 .PHONY: demo test lint kernels docs clean
 
+# Compiling every module of every dependency would double the wait. Python keeps those that the demo imports.
+$(BIN)/.runs: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	touch $@
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	touch $@ $(BIN)/.runs
 
-demo: $(BIN)/.installed
-	$(BIN)/npulab run zoo:resnet18 --validate --out out/demo
+demo: $(BIN)/.runs
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/npulab run zoo:resnet18 --validate --out out/demo
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check .

@@ -53,7 +53,7 @@ def constants():
     jobs = [Job(f"zoo:{name}") for name in MODELS]
 
     def cycles():
-        search._ANSWERS.clear()
+        search.forget_searches()
         return np.array([job.report.cycles for job in on_each_machine(jobs)])
 
     usual = cycles()

@@ -1,6 +1,6 @@
 """Host time and memory, on one thread, beside ONNX Runtime on the same quantized model.
 
-Usage: python benchmarks/speed.py [MODEL...] | kinds [MODEL...] | jit | scaling | 7b | dataset [MODEL] | commands [MODEL]
+Usage: python benchmarks/speed.py [MODEL...] | kinds [MODEL...] | jit | scaling | dataset [MODEL] | threads [MODEL] | points [MODEL]
 """
 
 import os
@@ -14,12 +14,11 @@ import sys  # noqa: E402
 import tempfile  # noqa: E402
 import time  # noqa: E402
 from functools import partial  # noqa: E402
-from pathlib import Path  # noqa: E402
 from statistics import median  # noqa: E402
 
 from npulab.compiler.graph.evaluate import Session, synthetic_inputs  # noqa: E402
 from npulab.compiler.pipeline import compile_for  # noqa: E402
-from npulab.compiler.schedule import search  # noqa: E402
+from npulab.compiler.schedule.search import forget_searches  # noqa: E402
 from npulab.iss.simulator import Simulator  # noqa: E402
 from npulab.runtime import HWConfig, Job  # noqa: E402
 from npulab.runtime.report.model import report_of  # noqa: E402
@@ -45,7 +44,7 @@ def alone(*arguments, **environment):
 def design_point(prepared, base=None):
     """A new array size is the worst case: it leaves the scheduler nothing to reuse."""
     base = base or HWConfig()
-    search._ANSWERS.clear()  # another machine with the same array may have been timed just before
+    forget_searches()  # another machine with the same array may have been timed just before
     return median(
         seconds(lambda hw=hw: report_of(Simulator(compile_for(prepared, hw), hw)))
         for hw in (base.replace(array_rows=base.array_rows - fewer) for fewer in range(1, 8))
@@ -87,11 +86,37 @@ def dataset(model="zoo:resnet18"):
     print(f"{len(samples)} inputs: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f}x")
 
 
-def commands(model="zoo:resnet18"):
-    for words in (["--help"], ["run", model, "--validate"]):
-        command = [Path(sys.executable).with_name("npulab"), *words]
-        run = partial(subprocess.run, command, check=True, capture_output=True)
-        print(f"npulab {' '.join(words)}: {median([seconds(run) for _ in range(6)][1:]):.2f} s")
+def threads(model="zoo:resnet50"):
+    job = Job(model)
+    inputs = synthetic_inputs(job.lowered()[0].model)
+    pairs = [[seconds(partial(job.run, inputs, threads=n)) for n in (1, 2)] for _ in range(31)][1:]
+    one, two = map(median, zip(*pairs, strict=True))
+    print(
+        f"one inference: {1000 * one:.0f} ms on one thread, {1000 * two:.0f} ms on two: {one / two:.2f}x"
+    )
+
+
+def points(model="zoo:resnet18"):
+    """A sweep over arrays and L2M, with one inference on ONNX Runtime after each point."""
+    job = Job(model)
+    job.run(timing_only=True)
+    prepared, found = job.lowered()[0], {True: [], False: []}
+    inputs, session = (
+        synthetic_inputs(prepared.model),
+        Session(prepared.model, optimize=True, threads=1),
+    )
+    for side in (8, 12, 16, 24, 40):
+        for megabytes in (1, 2, 3, 4, 6, 8, 12, 16):
+            hw = HWConfig(array_rows=side, array_cols=side, l2m_size=megabytes << 20)
+            own = seconds(lambda hw=hw: report_of(Simulator(compile_for(prepared, hw), hw)))
+            found[megabytes == 1].append(
+                (own, min(seconds(lambda: session(inputs)) for _ in range(2)))
+            )
+    for title, pairs in (("a new array", found[True]), ("another L2M", found[False])):
+        own, theirs = map(median, zip(*pairs, strict=True))
+        print(f"{title}: {1000 * own:.0f} ms, {own / theirs:.1f}x")
+    own, theirs = map(sum, zip(*found[True], *found[False], strict=True))
+    print(f"the whole sweep: {own / theirs:.1f}x")
 
 
 def measure(model):
@@ -140,12 +165,8 @@ def main(what="zoo:resnet18", *rest):
     elif what == "scaling":
         for size in (("6", "160"), ("6", "506"), ("60", "160")):
             alone("chain", *size)
-    elif what in ("chain", "dataset", "commands", "kinds"):
+    elif what in ("chain", "dataset", "threads", "points", "kinds"):
         globals()[what](*rest)
-    elif what == "7b":
-        print(
-            f"one decode step of 7B, compiled and timed: {seconds(lambda: Job('zoo:llama_7b').report):.0f} s, {peak_gb():.2f} GB"
-        )
     elif what == "one":
         measure(*rest)
     else:

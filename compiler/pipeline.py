@@ -9,6 +9,7 @@ from ..hwconfigs.errors import NpulabError
 from ..isa.program import Program
 from ..isa.types import Array
 from .emit.program import emit
+from .graph.cropping import on_small_inputs
 from .graph.evaluate import index_limits, synthetic_inputs, synthetic_tensors
 from .graph.exponentials import through_logarithms
 from .graph.ir import SHAPES_ONLY, Graph, Node
@@ -26,6 +27,7 @@ from .lower.ranges import RangeBook, Ranges
 from .quantize.calibrate import calibrate
 from .quantize.config import QuantConfig
 from .quantize.qdq import apply_record
+from .quantize.record import Record
 from .quantize.selection import is_quantized, weighted_layers
 from .schedule.packing import packs_weights
 from .schedule.plan import ScheduleOptions, schedule
@@ -62,10 +64,12 @@ def quantized(graph: Graph, quantize: bool = True) -> tuple[Graph, Graph | None]
         return graph, None
     # ONNX Runtime's integer kernels, which validation compares with, start at opset 10.
     graph = at_least_opset(graph, 10, required=False)
-    record = calibrate(
-        graph, [synthetic_inputs(graph)], QuantConfig(calibration="minmax"), strict=False
-    ).record
-    return apply_record(graph, record), graph
+    return apply_record(graph, on_small_inputs(graph, _synthetic_record)), graph
+
+
+def _synthetic_record(graph: Graph) -> Record:
+    config = QuantConfig(calibration="minmax")
+    return calibrate(graph, [synthetic_inputs(graph)], config, strict=False).record
 
 
 def _with_problems(graph: Graph, spelled: Spelled, problems: Mapping[str, str]) -> NpulabError:
@@ -143,7 +147,7 @@ def _prepared(
     limits = index_limits(model) | dict.fromkeys(masks.switch_inputs, 2)
     # Synthetic data may be outside the domain of an arbitrary float graph, so it is only the fallback there.
     wants_synthetic = (quantize or not samples) and SHAPES_ONLY not in graph.metadata
-    synthetic = partial(synthetic_tensors, graph.inputs, limits) if wants_synthetic else None
+    synthetic = partial(synthetic_tensors, limits=limits) if wants_synthetic else None
     lowered = lower(
         canonical, model, RangeBook(spelled, ranges, samples, synthetic), masks, fusion, integer_io
     )

@@ -84,6 +84,16 @@ class Simulator(Loaded):
                 f"{MAX_TRACED:,} they can only be timed. Use --timing-only, without --check or --trace."
             )
 
+    @staticmethod
+    def _warm() -> None:
+        from .jit import needs_compiling
+        from .timing import advance
+
+        if needs_compiling(advance):
+            from . import warming
+
+            warming.begin()
+
     def _to_the_end(self, state: "State", totals: "Totals", line: "Timeline", skips: bool) -> int:
         from .operands import new_frame
         from .timing import advance
@@ -119,6 +129,7 @@ class Simulator(Loaded):
         state = new_state(self.decoded, self.machine, self.kind, self.program.manifest)
         totals, timeline = new_totals(self.decoded, state), new_timeline(np.zeros(0))
         if traced:
+            self._warm()
             trace, timeline = unrolled(self.decoded, state)
         skips &= not traced and len(self.decoded.code.loops) > 0
         stop = self._to_the_end(state, totals, timeline, skips)
@@ -169,6 +180,7 @@ class Run:
     """One set of memories. Write the inputs, `finish`, read the outputs, and repeat."""
 
     def __init__(self, simulator: Simulator, capture: bool) -> None:
+        from . import warming
         from .execute import execute, new_workspace  # a timing-only run never needs the kernels
         from .operands import new_frame
 
@@ -176,6 +188,7 @@ class Run:
             simulator.trace
         )  # a run that is too long is refused before anything is compiled
         simulator.announce(execute, "simulator's kernels")
+        warming.wait()
         self.simulator, self.capture, self._execute = simulator, capture, execute
         manifest, code = simulator.program.manifest, simulator.decoded.code
         probe_bytes = manifest.probe_bytes if capture else 0

@@ -45,6 +45,19 @@ def _sequence(instructions: list[Instruction], pcs: list[int], depth: int) -> Ar
     return np.concatenate(parts)
 
 
+def new_trace(sequences: list[Array], edges: int) -> Trace:
+    """From each core's pcs."""
+    pc, counts = np.concatenate(sequences), list(map(len, sequences))
+    return Trace(
+        np.cumsum([0, *counts]),
+        np.repeat(np.arange(len(counts), dtype=np.int8), counts),
+        pc,
+        np.zeros(len(pc), np.int32),
+        np.zeros(len(pc) + 1, np.int64),
+        np.zeros(edges, np.int32),
+    )
+
+
 def new_timeline(engines: Array) -> Timeline:
     times = (np.full(len(engines), UNKNOWN, np.int64) for _ in range(4))
     rest = (np.zeros(len(engines), dtype) for dtype in (np.int32, np.int64, np.int32))
@@ -88,18 +101,11 @@ def unrolled(decoded: Decoded, state: State) -> tuple[Trace, Timeline]:
     sequence = _sequence(decoded.instructions, list(range(len(controls))), 0)
     issuer = controls["core"].astype(np.int8)[sequence]
     sequences = [sequence[(issuer == EVERY_CORE) | (issuer == core)] for core in range(cores)]
-    pc, counts = np.concatenate(sequences), list(map(len, sequences))
+    pc = np.concatenate(sequences)
     per_wait = np.append(0, np.where(code.waits["all_cores"], cores, 1).cumsum())
     per_pc = per_wait[controls["last_wait"]] - per_wait[controls["first_wait"]]
     timeline = new_timeline(controls["engine"].astype(np.int8)[pc])
-    trace = Trace(
-        np.cumsum([0, *counts]),
-        np.repeat(np.arange(cores, dtype=np.int8), counts),
-        pc,
-        np.zeros(len(pc), np.int32),
-        np.zeros(len(pc) + 1, np.int64),
-        np.zeros(np.bincount(pc, minlength=len(controls)) @ per_pc, np.int32),
-    )
+    trace = new_trace(sequences, np.bincount(pc, minlength=len(controls)) @ per_pc)
     state.sequencers["first_logged"] = trace.first[:-1]
     keys = controls["signal"].astype(np.int32)[pc] * cores + trace.core
     entries = np.argsort(keys, kind="stable")

@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from math import inf, isfinite
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.files import PathLike, check_format, read_json
 from ...isa.types import Array
+from ..graph.cropping import on_small_inputs
 from ..graph.evaluate import any_runner
-from ..graph.ir import Graph
+from ..graph.ir import Graph, Port
 from ..graph.masks import sentinels_in
 
 FORMAT, VERSION = "npulab-tranges", 1
@@ -79,25 +80,30 @@ class RangeBook:
         graph: Graph,
         given: Ranges,
         samples: Sequence[Sample],
-        synthetic: Callable[[], Sample] | None,
+        synthetic: Callable[[Sequence[Port]], Sample] | None,
     ) -> None:
         """`synthetic` is called only if a range has to be inferred."""
         self.graph, self.given, self.samples, self.synthetic = graph, given, samples, synthetic
         self._made_up: dict[str, tuple[str, float]] = {}
         self._octaves: dict[str, set[int]] = defaultdict(set)  # of tensors that may hold sentinels
 
-    def _runs(self, names: list[str], samples: Iterable[Sample]) -> Iterator[Sample]:
-        session = any_runner(self.graph, [name for name in names if name in self.graph.producers])
-        return ({**sample, **session(sample)} for sample in samples)
+    def _runs(self, names: list[str]) -> Iterator[Sample]:
+        """These tensors for each sample, and last for a synthetic one."""
+        names = [name for name in names if name in self.graph.producers]
+        runner = cache(partial(any_runner, self.graph, names))
 
-    @cached_property
-    def _all_samples(self) -> list[Sample]:
-        return [*self.samples, *([] if self.synthetic is None else [self.synthetic()])]
+        def made_up(graph: Graph) -> Sample:
+            assert self.synthetic
+            sample = self.synthetic(graph.inputs)
+            session = runner() if graph is self.graph else any_runner(graph, names)
+            return {**sample, **session(sample)}
+
+        yield from ({**sample, **runner()(sample)} for sample in self.samples)
+        if self.synthetic:
+            yield on_small_inputs(self.graph, made_up)
 
     @cached_property
     def inferred(self) -> dict[str, float]:
-        if not self._all_samples:
-            return {}
         # ONNX Runtime cannot hand out 4-bit tensors, and a quantizer's range is known anyway.
         names = [
             n
@@ -105,7 +111,7 @@ class RangeBook:
             if n in self.graph.varying and node.op != "QuantizeLinear"
         ]
         largest: dict[str, float] = {}
-        for number, values in enumerate(self._runs(names, self._all_samples)):
+        for number, values in enumerate(self._runs(names)):
             for name, array in values.items():
                 seen, found = largest.get(name, 0), _largest(array)
                 if seen and number == len(self.samples):
@@ -154,8 +160,8 @@ class RangeBook:
 
     def largest_inverse(self, name: str) -> float:
         """A bound on one over a tensor."""
-        if not self._all_samples:
+        if not self.samples and not self.synthetic:
             return ASSUMED_LARGEST
         with np.errstate(divide="ignore"):
-            sizes = [_largest(1 / run[name]) for run in self._runs([name], self._all_samples)]
+            sizes = [_largest(1 / run[name]) for run in self._runs([name])]
         return (max(sizes) or 1.0) * INFERRED_HEADROOM

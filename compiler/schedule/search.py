@@ -177,6 +177,11 @@ def _frontiers_at_any_l2m(machine: Machine, busy_weight: float) -> dict[Hashable
     return {}
 
 
+def forget_searches() -> None:
+    _ANSWERS.clear()
+    _frontiers_at_any_l2m.cache_clear()
+
+
 class Search:
     def __init__(
         self,
