@@ -9,7 +9,7 @@ LINKED := build/typecheck
 # Compiling every module of every dependency would double the wait. Python keeps those that the demo imports.
 $(BIN)/.runs: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable .
 	touch $@
 
 $(BIN)/.installed: pyproject.toml

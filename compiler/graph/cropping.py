@@ -44,7 +44,7 @@ def _cropped(port: Port) -> Port:
 
 def on_small_inputs(graph: Graph, measure: Callable[[Graph], Found]) -> Found:
     """What `measure` finds for the graph with large pictures cropped. If it cannot run so, for the graph as it is."""
-    largest = max((prod(port.shape or ()) for port in graph.inputs), default=0)  # type: ignore[arg-type]
+    largest = max((prod(port.shape or ()) for port in graph.inputs), default=0)
     nodes = (node for node in graph.nodes if node.outputs[0] in graph.varying)
     if largest > MOST_ELEMENTS and all(_is_local(graph, node) for node in nodes):
         try:

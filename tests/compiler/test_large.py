@@ -11,7 +11,7 @@ from support.graphs import one_node
 from npulab.compiler.graph import compact, cropping, evaluate
 from npulab.compiler.graph.ir import CAUSAL
 from npulab.compiler.graph.load import from_onnx
-from npulab.runtime import Job
+from npulab.runtime import HWConfig, Job
 from npulab.runtime.models.zoo import llamas
 
 LLAMA = "zoo:llama:layers=1,width=64,heads=2,hidden=64,vocabulary=50,shapes_only=1"
@@ -47,9 +47,12 @@ def test_a_long_prompts_mask_is_never_laid_out():
 
 @pytest.mark.parametrize("past", [0, 50])
 def test_the_builders_word_on_its_mask_is_what_the_proof_finds(monkeypatch, past):
-    declared = Job(LLAMA, dims={"tokens": 600, "past": past}).program.text
+    def text():
+        return Job(LLAMA, HWConfig(l2m_size="512kB"), dims={"tokens": 600, "past": past}).program.text
+
+    declared = text()
     monkeypatch.setattr(llamas, "CAUSAL", CAUSAL + ".unsaid")
-    assert "when=" in declared == Job(LLAMA, dims={"tokens": 600, "past": past}).program.text
+    assert "when=" in declared == text()
 
 
 def test_a_large_picture_is_not_run_to_time_it(monkeypatch):
@@ -74,12 +77,10 @@ def test_ranges_from_a_crop_hold_for_the_whole_picture(monkeypatch):
     )
 
 
-@pytest.mark.parametrize(
-    ("op", "constants"), [("ReduceSum", {}), ("Reshape", {"s": np.array([400 * 400])})]
-)
-def test_what_depends_on_the_size_is_run_whole(monkeypatch, op, constants):
+@pytest.mark.parametrize(("op", "more"), [("ReduceSum", []), ("Reshape", [np.array([400 * 400])])])
+def test_what_depends_on_the_size_is_run_whole(monkeypatch, op, more):
     monkeypatch.setattr(cropping, "MOST_ELEMENTS", 1000)
-    graph = from_onnx(one_node(op, {"x": np.zeros((1, 1, 400, 400), np.float32)}, constants))
+    graph = from_onnx(one_node(op, [np.zeros((1, 1, 400, 400), np.float32), *more], [1])[0])
 
     def shape_run(each):
         evaluate.Session(each)(evaluate.synthetic_inputs(each))
