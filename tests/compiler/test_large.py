@@ -11,7 +11,7 @@ from support.graphs import one_node
 from npulab.compiler.graph import compact, cropping, evaluate
 from npulab.compiler.graph.ir import CAUSAL
 from npulab.compiler.graph.load import from_onnx
-from npulab.runtime import HWConfig, Job
+from npulab.runtime import Job
 from npulab.runtime.models.zoo import llamas
 
 LLAMA = "zoo:llama:layers=1,width=64,heads=2,hidden=64,vocabulary=50,shapes_only=1"
@@ -47,12 +47,15 @@ def test_a_long_prompts_mask_is_never_laid_out():
 
 @pytest.mark.parametrize("past", [0, 50])
 def test_the_builders_word_on_its_mask_is_what_the_proof_finds(monkeypatch, past):
-    def text():
-        return Job(LLAMA, HWConfig(l2m_size="512kB"), dims={"tokens": 600, "past": past}).program.text
+    def compiled():
+        job = Job(LLAMA, dims={"tokens": 300, "past": past})
+        return {
+            each.diagonal for each in job.lowered()[0].lowered.causal.values()
+        }, job.program.text
 
-    declared = text()
+    declared = compiled()
     monkeypatch.setattr(llamas, "CAUSAL", CAUSAL + ".unsaid")
-    assert "when=" in declared == text()
+    assert declared == compiled() and declared[0] == {past}
 
 
 def test_a_large_picture_is_not_run_to_time_it(monkeypatch):
