@@ -68,7 +68,7 @@ class _Builder:
 
 _BUILDER = _Builder()
 _KNOWN: dict[str, Statement] = {}  # by their lines, which layers and design points share
-_MOST_KNOWN = 50_000
+_MOST_KNOWN = 10_000
 
 
 @cache

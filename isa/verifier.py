@@ -58,7 +58,7 @@ class _Bound(NamedTuple):
 
 
 _KNOWN: dict[tuple[str, str], _Bound] = {}  # by line and loops, as design points share most lines
-_MOST_KNOWN = 50_000
+_MOST_KNOWN = 10_000
 
 
 class _Binder:

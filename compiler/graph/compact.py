@@ -51,4 +51,6 @@ def triangle(array: Array, offset: int, upper: bool) -> Array | None:
         return None
     places = np.arange(1 - array.shape[0], array.shape[1])
     kept = places >= offset if upper else places <= offset
-    return _from_diagonals(held(array).ravel() * kept, *array.shape)
+    return _from_diagonals(
+        np.where(kept, held(array).ravel(), np.zeros((), array.dtype)), *array.shape
+    )

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -189,8 +190,9 @@ def evaluate_node(graph: Graph, node: Node, inputs: Mapping[str, Array]) -> dict
             raise NpulabError(f"{graph.name}: {node} asks for a constant past the size limit.")
         value = node.attributes.get("value", np.zeros(1, np.float32))
         return {node.outputs[0]: np.broadcast_to(value.reshape(()), first.tolist())}
-    if (compact := _compactly(graph, node, inputs)) is not None:
-        return {node.outputs[0]: compact}
+    with suppress(ValueError):  # of a malformed node, for which ONNX Runtime has the message
+        if (compact := _compactly(graph, node, inputs)) is not None:
+            return {node.outputs[0]: compact}
     return _on_runtime(graph, node, inputs)
 
 

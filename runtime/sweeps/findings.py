@@ -81,11 +81,11 @@ def design_table(result: SweepResult, title: str, designs: Sequence[Design]) -> 
             (design.rows[0][column], readable(column, design.rows[0][column])) for column in columns
         )
         return [
-            *(text if isinstance(value, str) else Quantity(value, text) for value, text in keys),
             *(design.joint(figure) if design.runs else "" for figure in figures),
+            *(text if isinstance(value, str) else Quantity(value, text) for value, text in keys),
         ]
 
-    return Table(title, (*columns, *figures), list(map(cells, designs)))
+    return Table(title, (*figures, *columns), list(map(cells, designs)))
 
 
 def _against(design: Design, base: Design, figures: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ LLAMA = "zoo:llama:layers=1,width=64,heads=2,hidden=64,vocabulary=50,shapes_only
     st.lists(st.tuples(st.integers(-8, 8), st.booleans()), min_size=1, max_size=2),
 )
 def test_a_compact_triangle_is_numpys(rows, columns, cuts):
-    ours, plain = np.broadcast_to(np.int64(3), (rows, columns)), np.full((rows, columns), 3)
+    ours, plain = np.broadcast_to(-np.inf, (rows, columns)), np.full((rows, columns), -np.inf)
     for offset, upper in cuts:
         if (ours := compact.triangle(ours, offset, upper)) is None:
             assert 1 in (rows, columns)
