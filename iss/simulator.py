@@ -227,12 +227,12 @@ class Run:
         self._run(self.space, self.frame, first, end)
 
     @contextmanager
-    def _helped(self, threads: int) -> Iterator["Workspace"]:
-        """Gives this thread's workspace, while the others go through the program beside it."""
+    def _helped(self, threads: int) -> Iterator[None]:
+        """Other threads go through the program beside this one, and each takes its part of every step."""
         from .execute import team_of
         from .operands import new_frame
 
-        own, *others = team_of(self.space, threads)
+        alone, (own, *others) = self.space, team_of(self.space, threads)
         frames = [new_frame(self.simulator.decoded.code) for _ in others]
         self.step(0, 0)  # the kernels are loaded before any thread spins
 
@@ -245,18 +245,21 @@ class Run:
             try:
                 for space, frame in zip(others, frames, strict=True):
                     pool.submit(help_with, space, frame)
-                yield own
+                self.space = own
+                yield
             except BaseException:
                 own.steps[0] = -1
                 raise
+            finally:
+                self.space = alone
         self.space.saturated[:] += sum(space.saturated for space in others)
 
     def finish(self, progress: Callable[[str], None] | None = None, threads: int = 1) -> None:
         """Runs the whole program. `progress` gets the label of the region that it has reached."""
         self.space.saturated[:] = 0
-        with self._helped(threads) if threads > 1 else nullcontext(self.space) as space:
+        with self._helped(threads) if threads > 1 else nullcontext():
             for first, end, region in self.simulator.milestones:
-                self._run(space, self.frame, first, end)
+                self.step(first, end)
                 if progress:
                     progress(region)
 

@@ -80,6 +80,8 @@ class DepthFirst:
         self.writers, self.readers = outlook.writers, outlook.readers
         self.held = outlook.held
         self.widest = self.search.tiler.widest_tile(self.machine)
+        self.last: Nest | None = None
+        self.blockings: dict[Nest, tuple[Count, Count]] = {}
 
     def round_trip_cycles(self, buffer: Buffer) -> float:
         machine = self.machine
@@ -118,23 +120,37 @@ class DepthFirst:
             share = share * (padded / nest.dims[dim].size)
         return share
 
+    def _in_blocks(self, run: Run, nest: Nest) -> tuple[Count, Count]:
+        """For every block that is tried: a nest's work over its whole, and whether it can take the block.
+
+        Runs that end at one nest share these.
+        """
+        if run.nests[-1] is not self.last:
+            self.last, self.blockings = run.nests[-1], {}
+        if nest not in self.blockings:
+            block, spans, usable = _block_sizes(tuple(run.full)), run.spans[nest], True
+            for dim, span in spans.items():
+                # A dim of its full size is taken to start at 0, which in a block it may not.
+                usable &= (span.extent(block) != nest.dims[dim].size) | (span == Span(span.axis))
+            share = prod(run.counts(block)) * self.share_of_work(nest, spans, block)
+            self.blockings[nest] = share, usable
+        return self.blockings[nest]
+
     def rough_trials(self, run: Run) -> list[Trial]:
         """The most promising blocks, costed by scaling what each nest takes when whole."""
-        if not all(self.search.frontier(nest, ()) for nest in run.nests):
+        frontiers = [self.search.frontier(nest, ()) for nest in run.nests]
+        if not all(frontiers):
             return []
         block, on_chip = _block_sizes(tuple(run.full)), self.held.union(run.inner)
         blocks = prod(run.counts(block))
         cycles, weight_bytes, usable = 0.0, 0.0, blocks > 1
-        for nest in run.nests:
-            whole = self.search.frontier(nest, ()).fastest
-            share = blocks * self.share_of_work(nest, run.spans[nest], block)
+        for nest, frontier in zip(run.nests, frontiers, strict=True):
+            whole, (share, takes_it) = frontier.fastest, self._in_blocks(run, nest)
             one_way = sum(self.round_trip_cycles(b) for b in nest.tensors if b not in on_chip) / 2
             steady = max(whole.cycles - whole.drain, one_way) * share
             cycles = cycles + steady + blocks * whole.drain + whole.channel_cycles
             weight_bytes += whole.channel_cycles * self.machine.read_rate / 2**RATE_BITS
-            for dim, span in run.spans[nest].items():
-                # A dim of its full size is taken to start at 0, which in a block it may not.
-                usable &= (span.extent(block) != nest.dims[dim].size) | (span == Span(span.axis))
+            usable &= takes_it
         inner_bytes = sum(inner_slots(run.nests, run.spans, block)[0])
         usable &= inner_bytes <= _BLOCK_SHARE * (self.machine.l2m_size - weight_bytes)
         costs = np.where(usable, cycles, inf)

@@ -3,7 +3,7 @@
 The machine's kind gives the cycles when all operands are in L2M. This adds external memory.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from functools import reduce
 from math import prod
 from operator import itemgetter
@@ -222,17 +222,24 @@ def estimate(
     external: Collection[int],
     in_block: bool,
     machine: Machine,
-    pooled: Collection[int] = (),
+    pooled: Collection[int],
+    known: dict[Hashable, _Traffic],
 ) -> Estimate:
-    """`external` are the steps whose tensors are in external memory, or `pooled`. In a block, weights stay whole."""
+    """`external` are the steps whose tensors are in external memory, or `pooled`. In a block, weights stay whole.
+
+    `known` keeps each operand's traffic for the next estimate of this batch on this machine.
+    """
     nest, visits, operands = tiling.nest, tiling.visits, [_Traffic()]
     if not in_block and (nest.weights or nest.per_channel):
         has_staged_inputs = any(step != nest.store for step in external)
-        operands = [_weight_traffic(tiling, on_chip, has_staged_inputs, machine)]
-    operands += [
-        _staged_traffic(tiling, step, on_chip, _over_link(machine) if step in pooled else machine)
-        for step in external
-    ]
+        if has_staged_inputs not in known:
+            known[has_staged_inputs] = _weight_traffic(tiling, on_chip, has_staged_inputs, machine)
+        operands = [known[has_staged_inputs]]
+    for step in external:
+        if (key := (step, tiling.staging_level(step), step in pooled)) not in known:
+            memory = _over_link(machine) if step in pooled else machine
+            known[key] = _staged_traffic(tiling, step, on_chip, memory)
+        operands.append(known[key])
     each = _Traffic(*zip(*operands, strict=True))
     read, write, lead, tail = sum(each.read), sum(each.write), sum(each.lead), sum(each.tail)
 

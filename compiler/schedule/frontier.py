@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ class Frontier:
     def least_l2m_bytes(self) -> int:
         return int(self.estimates.l2m_bytes[0])
 
-    @property
+    @cached_property
     def fastest(self) -> Estimate:
         """With all the L2M that the nest can use."""
         return Estimate._make(part[-1] for part in self.estimates)

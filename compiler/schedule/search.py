@@ -12,7 +12,7 @@ from ...isa.costs import RATE_BITS, Machine, ceil_div
 from ...isa.types import Array
 from ..lower.nests import Nest, PerChannel
 from ..lower.views import Buffer
-from .estimate import OnChip, estimate
+from .estimate import Estimate, OnChip, estimate
 from .frontier import Costed, Frontier
 from .kinds import tiler_of
 from .tiling import Level, Tiling
@@ -194,6 +194,7 @@ class Search:
         self.busy_weight = SLACK_WEIGHT + thrift
         self.machine, self.pins, self.tiler = machine, pins, tiler_of(machine)
         self.frontiers: dict[Hashable, Frontier] = {}
+        self.traffic: dict[Hashable, dict[Hashable, Any]] = {}  # for each batch of candidates
         self.shared = _frontiers_at_any_l2m(machine._replace(l2m_size=0), self.busy_weight)
         if len(self.shared) > _MOST_SHARED:
             self.shared.clear()
@@ -211,34 +212,25 @@ class Search:
         pooled = tuple(
             s for s in external if self.pooled and nest.accesses[s].view.buffer in self.pooled
         )
-        key = (signature(nest), external, pooled, sizes, in_block, tuple(pins.items()), widest)
+        problem = signature(nest), sizes, tuple(pins.items()), widest
+        key = (*problem, external, pooled, in_block)
         # Only a nest that has all its tensors in L2M counts on the room beside them.
         frontiers = self.shared if external or in_block else self.frontiers
         if (found := frontiers.get(key)) is None:
             is_staged = any(step <= nest.reduction for step in external)
-            batches = [
-                self._costed(
-                    tilings if level is tilings.level else replace(tilings, level=level),
-                    on_chip,
-                    external,
-                    pooled,
-                    in_block,
-                )
-                for tilings, on_chip in array_candidates(nest, sizes, self.machine, pins, widest)
-                for level in (_STAGING_LEVELS if is_staged else (Level.INNER,))
-            ]
+            batches, candidates = [], array_candidates(nest, sizes, self.machine, pins, widest)
+            for number, (tilings, on_chip) in enumerate(candidates):
+                known = self.traffic.setdefault((*problem, number), {})
+                for level in _STAGING_LEVELS if is_staged else (Level.INNER,):
+                    staged = tilings.at_level(level)
+                    figures = estimate(
+                        staged, on_chip, external, in_block, self.machine, pooled, known
+                    )
+                    batches.append(self._costed(staged, on_chip, figures, in_block))
             found = frontiers[key] = Frontier.of(batches)
         return found
 
-    def _costed(
-        self,
-        tilings: Tiling,
-        on_chip: OnChip,
-        external: tuple[int, ...],
-        pooled: tuple[int, ...],
-        in_block: bool,
-    ) -> Costed:
-        found = estimate(tilings, on_chip, external, in_block, self.machine, pooled)
+    def _costed(self, tilings: Tiling, on_chip: OnChip, found: Estimate, in_block: bool) -> Costed:
         busy = found.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
         cost = found.cycles + self.busy_weight * busy
         if not in_block:

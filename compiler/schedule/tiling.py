@@ -13,6 +13,7 @@ Every count may be an array of candidates, so the search and the emitter share t
 """
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
@@ -137,6 +138,12 @@ class Tiling:
             streamed=bool(self.streamed[row, 0]),
             level=self.level,
         )
+
+    def at_level(self, level: Level) -> "Tiling":
+        """It keeps what has been worked out, as none of that depends on the level."""
+        twin = copy(self)
+        vars(twin)["level"] = level
+        return twin
 
     def filled(self, dims: Iterable[int]) -> Count:
         """The share of the tiles along these dims that lies inside the tensor."""
