@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ...isa.costs import Count
@@ -45,6 +46,10 @@ class Cascade:
             int(spans[d].extent(self.block)) if d in spans else dim.size
             for d, dim in enumerate(nest.dims)
         )
+
+    @cached_property
+    def tensors(self) -> list[Buffer]:
+        return list(dict.fromkeys(buffer for nest in self.nests for buffer in nest.tensors))
 
     @property
     def in_blocks(self) -> bool:

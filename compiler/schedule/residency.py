@@ -1,11 +1,12 @@
 """Decides which tensors stay in L2M and where. The rest spill to external memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cache, partial
 from math import inf
 
 from ..lower.views import Buffer
 from .allocation import Block, gaps, lowest_fit
-from .cascade_costs import blocks_cost, fused_cost
+from .cascade_costs import blocks_cost, fused_price
 from .cascades import Cascade, external_steps
 from .frontier import Frontier
 from .search import Search
@@ -38,6 +39,7 @@ class Residency:
         self.addresses: dict[Buffer, int] = {}
         self.held: set[Buffer] = set()
         self.taken: list[list[Block]] = [[] for _ in cascades]
+        self.pricings: dict[Hashable, Callable[[float], float]] = {}
 
     def budget(self, number: int, *more: Block) -> int:
         """The largest free block while a cascade runs."""
@@ -46,12 +48,22 @@ class Residency:
         )
 
     def cost(self, number: int, budget: float) -> float:
+        # A tensor that all layers read is tried against every cascade, and changes few.
+        key = number, tuple(map(self.held.__contains__, self.cascades[number].tensors))
+        if key not in self.pricings:
+            self.pricings[key] = self._pricing(number)
+        return self.pricings[key](budget)
+
+    def _pricing(self, number: int) -> Callable[[float], float]:
+        """A cascade's cost by its budget, with the tensors that are held now."""
         cascade = self.cascades[number]
         if cascade.fused:
-            return fused_cost(cascade.fused, self.search, self.held, budget)
+            cost, needed = fused_price(cascade.fused, self.search, self.held)
+            return lambda budget: cost if needed <= budget else inf
         if cascade.in_blocks:
-            return blocks_cost(cascade, self.search, self.held, budget)
-        return self.frontier(number).cost(budget)
+            held = self.held.intersection(cascade.tensors)
+            return cache(partial(blocks_cost, cascade, self.search, held))
+        return self.frontier(number).cost
 
     def costs(self) -> list[float]:
         return [self.cost(number, self.budget(number)) for number in range(len(self.cascades))]
