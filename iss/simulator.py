@@ -77,8 +77,9 @@ class Simulator(Loaded):
 
     def _check_traceable(self) -> None:
         controls = self.decoded.code.controls
-        edges = (controls["last_wait"] - controls["first_wait"]) @ self.decoded.runs * self.cores
-        if max(self.entries, edges // 8) > MAX_TRACED:
+        # Each wait takes room in the trace too.
+        room = self.decoded.runs @ (1 + (controls["last_wait"] - controls["first_wait"]) // 8)
+        if max(self.entries, room) > MAX_TRACED:
             raise NpulabError(
                 f"{self.program.source}: runs {self.entries:,} instructions, and past the limit of "
                 f"{MAX_TRACED:,} they can only be timed. Use --timing-only, without --check or --trace."
@@ -184,9 +185,7 @@ class Run:
         from .execute import execute, new_workspace  # a timing-only run never needs the kernels
         from .operands import new_frame
 
-        self.trace = (
-            simulator.trace
-        )  # a run that is too long is refused before anything is compiled
+        self.trace = simulator.trace  # first, as it refuses a run that is too long
         simulator.announce(execute, "simulator's kernels")
         warming.wait()
         self.simulator, self.capture, self._execute = simulator, capture, execute
