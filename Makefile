@@ -4,22 +4,24 @@ PACKAGES := compiler hwconfigs isa iss runtime
 # mypy and import-linter read the folders under the name that they install as.
 LINKED := build/typecheck
 
+# Compiling every module of every dependency would double the wait. Python keeps those that are imported.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint kernels docs clean
 
-# Compiling every module of every dependency would double the wait. Python keeps those that the demo imports.
 $(BIN)/.runs: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable .
+	$(INSTALL) .
 	touch $@
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(INSTALL) '.[dev]'
 	touch $@ $(BIN)/.runs
 
 demo: $(BIN)/.runs
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/npulab run zoo:resnet18 --validate --out out/demo
+	$(BIN)/npulab run zoo:resnet18 --validate --out out/demo
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check .

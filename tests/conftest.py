@@ -24,6 +24,11 @@ def pytest_configure(config):
         subprocess.run([sys.executable, "-c", _WARM_UP], check=True, capture_output=True)
 
 
+def pytest_collection_modifyitems(items):
+    # The docs have the longest tests. At the end, they would leave one worker idle.
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
 @pytest.fixture(autouse=True)
 def logging_as_in_a_library():
     """The command line keeps npulab's log to itself, and tests call it in this process."""
