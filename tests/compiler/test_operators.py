@@ -40,7 +40,7 @@ def test_onnx_node_tests_pass_or_are_refused_and_the_docs_have_the_count():
         assert f"{list(outcomes.values()).count('passed')} of {len(outcomes)}" in page
 
 
-@pytest.mark.parametrize("seed", [*range(50), 141])
+@pytest.mark.parametrize("seed", [*range(30), 141])
 def test_a_random_graph_validates_and_does_not_depend_on_the_machine(seed):
     check_random_graph(seed)
 

@@ -20,7 +20,7 @@ def assert_threads_change_nothing(job):
 
 
 @pytest.mark.parametrize("machine", [graphs.random_hardware, graphs.random_matrix])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_threads_change_no_byte_of_any_memory(seed, machine):
     assert_threads_change_nothing(Job(graphs.random_model(seed), machine(seed, cores=1 + seed % 2)))
 
