@@ -1,12 +1,6 @@
 """Runs a timed program's instructions on real byte memories, in the order in which they start."""
 
-from typing import NamedTuple
-
-import numpy as np
-
-from ..isa.costs import Machine, round_up
-from ..isa.kinds import kind_of
-from ..isa.table import Duty, Family, Space
+from ..isa.table import Duty, Family
 from ..isa.types import Array, Type
 from .decode import Code
 from .footprint import (
@@ -19,84 +13,15 @@ from .footprint import (
     row_pitch,
     window_pitch,
 )
-from .jit import as_int, entry_of_build, inner
+from .jit import as_int, inner
 from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions, teams, unpacking
-from .kernels.core import LISTED_WORDS, Core, list_active
-from .kernels.vectors import SLACK
+from .kernels.core import Core, list_active
 from .operands import Frame, resolve
-from .records import ELEMENT, INSTRUCTION, LRM_SPACE, WINDOW, Record
-from .state import Totals
+from .records import WINDOW, Record
 from .trace import Trace
+from .workspace import Workspace
 
-_CACHE_LINE, _I8 = 64, Type.i8.value
-_OWN_BYTES = ("scratch", "windows", "dense")
-_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "saturated", "own")
-
-
-def _aligned(size: int) -> Array:
-    block = np.zeros(size + SLACK + _CACHE_LINE, np.uint8)
-    skip = -block.ctypes.data % _CACHE_LINE
-    return block[skip : skip + size]
-
-
-class Workspace(NamedTuple):
-    ext: Array
-    l2m: Array  # [core, byte]
-    probe: Array
-    pool: Array
-    lrm: Array  # [core, PE, byte]
-    shared_lrm_size: int  # where positions are rows of one LRM, and else 0
-    scratch: Array
-    pes: Array
-    windows: Array  # a matmul's `a`, as the matrix unit sees it
-    window_rows: Array
-    dense: Array  # a sparse `b`, with its zeros
-    coordinates: Array
-    element: Array
-    saturated: Array  # for each pc
-    own: Array  # this thread's part of the instruction at hand
-    member: int
-    steps: Array  # how far each thread has come, a cache line apart
-
-
-def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: Totals) -> Workspace:
-    is_shared = kind_of(machine).shares_lrm
-    positions, window_bytes, dense_bytes = totals.largest.tolist()
-    pes = 1 if is_shared else machine.array_rows * machine.array_cols
-    lrm_bytes = int(totals.reach[:, LRM_SPACE, 1].max(initial=1))
-    # An odd number of cache lines between PEs, as a power of two would alias in the host's cache.
-    pitch = round_up(lrm_bytes, _CACHE_LINE) | _CACHE_LINE
-    return Workspace(
-        _aligned(ext_bytes),
-        _aligned(machine.cores * machine.l2m_size).reshape(machine.cores, -1),
-        _aligned(probe_bytes),
-        _aligned(int(totals.reach[:, Space.pool, 1].max(initial=0))),
-        _aligned(machine.cores * pes * pitch).reshape(machine.cores, pes, pitch),
-        machine.lrm_size if is_shared else 0,
-        _aligned(gemm.SCRATCH_BYTES),
-        np.zeros(positions + LISTED_WORDS, np.int64),
-        _aligned(window_bytes),
-        np.zeros(positions, np.int64),
-        _aligned(dense_bytes),
-        np.zeros(32, np.int64),
-        np.zeros(1, ELEMENT),
-        np.zeros(len(totals.events), np.int64),
-        np.zeros(1, INSTRUCTION),
-        0,
-        np.zeros((1, _CACHE_LINE), np.int64),
-    )
-
-
-def team_of(space: Workspace, members: int) -> list[Workspace]:
-    """A workspace for each thread, on the same simulated memories."""
-    steps = np.zeros((members, _CACHE_LINE), np.int64)
-
-    def own(member: int) -> Workspace:
-        fresh = {name: _aligned(len(getattr(space, name))) for name in _OWN_BYTES}
-        fresh |= {name: np.zeros_like(getattr(space, name)) for name in _OWN_ARRAYS}
-        return space._replace(member=member, steps=steps, **fresh)  # type: ignore[arg-type]
-
-    return [space._replace(steps=steps), *map(own, range(1, members))]
+_I8 = Type.i8.value
 
 
 @inner
@@ -124,17 +49,24 @@ def _lay_out_windows(ins: Record, core: Core, space: Workspace) -> None:
         space.window_rows[row] = first + row * pitch
 
 
-@entry_of_build
+@inner
 def execute(
-    code: Code, frame: Frame, trace: Trace, entries: Array, space: Workspace, capture: bool
+    code: Code,
+    frame: Frame,
+    trace: Trace,
+    order: Array,
+    space: Workspace,
+    capture: bool,
+    start: int,
+    end: int,
 ) -> int:
-    """Runs `entries`. Gives how many ran: fewer, if an index was out of range.
+    """Runs `order[start:end]`. Gives where it stopped: before `end`, if an index was out of range.
 
     With a team, each of its threads runs all of them, and takes its part of each.
     """
     member, members = space.member, len(space.steps)
-    for position in range(len(entries)):
-        number = entries[position]
+    for position in range(start, end):
+        number = order[position]
         pc, which = as_int(trace.pc[number]), as_int(trace.core[number])
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
         if is_idle(ins) or (is_probe(ins) and not capture):
@@ -181,7 +113,7 @@ def execute(
                 count = 0
             elif ins.family == Family.COMBINE:
                 count = exchanges.combine(ins, space.pes, per_group)
-            elif byte_gemm.suits(ins):
+            elif byte_gemm.IS_USED and byte_gemm.suits(ins):
                 count = byte_gemm.product(ins, core, space.pes, sources, per_group)
             elif ins.family == Family.PRODUCT:
                 count = gemm.product(
@@ -193,4 +125,4 @@ def execute(
                 count = alu.elementwise(ins, core, space.pes, per_group)
             ins.b.type, ins.b.address = b_type, b_address
             space.saturated[pc] += count
-    return len(entries)
+    return end

@@ -26,7 +26,8 @@ from .footprint import (
     row_pitch,
     whole_axis,
 )
-from .jit import as_int, entry, inner
+from .jit import as_int, inner
+from .native import Kernel
 from .operands import Frame, new_frame, resolve
 from .records import BITS, BUS, BYTES, LRM, LRM_SPACE, Record
 from .simulator import Simulator
@@ -251,12 +252,12 @@ def _touch_operands(shadow: Shadow, trace: Trace, line: Timeline, number: int, i
             _touch_pes(shadow, as_int(trace.core[number]), ins.grid, active, first, end, writes)
 
 
-@entry
+@inner
 def inspect(
-    code: Code, frame: Frame, trace: Trace, line: Timeline, shadow: Shadow, entries: Array
+    code: Code, frame: Frame, trace: Trace, line: Timeline, shadow: Shadow, start: int, end: int
 ) -> int:
-    """Follows `entries`, and gives the first with a hazard, or -1."""
-    for entry_number in entries:
+    """Follows `line.order[start:end]`, and gives the first entry with a hazard, or -1."""
+    for entry_number in line.order[start:end]:
         number = as_int(entry_number)
         core = as_int(trace.core[number])
         unit, clock = core * len(shadow.reader) + line.engine[number], shadow.clocks[number]
@@ -286,6 +287,9 @@ def inspect(
         if shadow.finding[0] != _FINE:
             return number
     return -1
+
+
+INSPECT = Kernel("hazard checker", lambda: inspect, 2)
 
 
 def _new_shadow(simulator: Simulator) -> Shadow:
@@ -332,14 +336,10 @@ def _new_shadow(simulator: Simulator) -> Shadow:
 
 
 def _findings(simulator: Simulator, shadow: Shadow) -> Iterator[str]:
-    code, order = simulator.decoded.code, simulator.timeline.order
-    frame = new_frame(code)
-    for first, end in simulator.batches(0, len(order)):
-        if (
-            number := inspect(
-                code, frame, simulator.trace, simulator.timeline, shadow, order[first:end]
-            )
-        ) >= 0:
+    code, line = simulator.decoded.code, simulator.timeline
+    follow = INSPECT.bound(code, new_frame(code), simulator.trace, line, shadow)
+    for first, end in simulator.batches(0, len(line.order)):
+        if (number := follow(first, end)) >= 0:
             kind, space, address, other = shadow.finding.tolist()
             byte = f"byte {address:,} of {MEMORIES[space]}"
             if kind == _UNWRITTEN:
@@ -369,6 +369,5 @@ def _findings(simulator: Simulator, shadow: Shadow) -> Iterator[str]:
 
 def check_hazards(simulator: Simulator) -> None:
     """Raises a ProgramFault for the first hazard."""
-    simulator.announce(inspect, "hazard checker")
     for finding in _findings(simulator, _new_shadow(simulator)):
         raise ProgramFault(finding)

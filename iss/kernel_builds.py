@@ -2,15 +2,14 @@
 
 import logging
 import os
-import subprocess
-import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-
-import llvmlite.binding
-import numba
+from subprocess import PIPE
 
 from ..hwconfigs.errors import NpulabError
+from .hosts import helper, host_cpu
+from .kernel_cache import cache_folder
 
 log = logging.getLogger("npulab")
 # Best first, with the CPU feature that each needs.
@@ -20,28 +19,23 @@ _PASSED, _FAILED = "passed", "failed: "
 
 
 def host_builds() -> list[str]:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
+    features = host_cpu()[1]
     return [name for name, needs in _FEATURES.items() if needs in ("", *features.split(","))]
 
 
 def fault_of(build: str) -> str:
     """Compares it with the portable build, in a process that an illegal instruction may kill."""
-    done = subprocess.run(
-        [sys.executable, "-m", f"{__package__}.kernels.self_check", build],
-        env={**os.environ, "NPULAB_KERNEL": "portable", "PYTHONPATH": os.pathsep.join(sys.path)},
-        capture_output=True,
-        text=True,
+    check = helper(
+        f"{__package__}.kernels.self_check", build, stderr=PIPE, NPULAB_KERNEL="portable"
     )
-    said = done.stderr.strip().splitlines()[-1:] or [
-        f"its check ended with status {done.returncode}"
-    ]
-    return said[0] if done.returncode else ""
+    said = check.communicate()[1].strip().splitlines()[-1:]
+    return "".join(said or [f"its check ended with status {check.returncode}"]) * bool(
+        check.returncode
+    )
 
 
 def _recorded_fault(build: str, folder: Path) -> str:
-    path, verdict = folder / f"{build}-{llvmlite.binding.get_host_cpu_name()}.checked", ""
+    path, verdict = folder / f"{build}-{host_cpu()[0]}.checked", ""
     with suppress(OSError, ValueError):
         verdict = path.read_text()
     if verdict != _PASSED and not verdict.startswith(_FAILED):
@@ -64,3 +58,8 @@ def chosen_build(folder: Path) -> str:
             "the %s kernels are not used on this host, and slower ones are: %s", build, fault
         )
     return build
+
+
+@cache
+def variant() -> str:
+    return chosen_build(cache_folder())

@@ -1,4 +1,4 @@
-"""The folder of compiled kernels. Numba trusts its files blindly, so each is checked before use."""
+"""The folder of compiled kernels. Each has a checksum, as damaged machine code would crash."""
 
 import atexit
 import hashlib
@@ -6,7 +6,14 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+import llvmlite
+
+from ..isa import costs
+
+_CHECKSUM_BYTES = 32
 
 
 def _is_writable(folder: Path) -> bool:
@@ -20,7 +27,7 @@ def _is_writable(folder: Path) -> bool:
 
 
 def usable_folder(name: str) -> Path:
-    """Numba reads only a cache that it can write, so a read-only one is copied."""
+    """A folder of the cache that can be written. A read-only one is copied."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("NPULAB_CACHE") or Path(home, "npulab"), name)
     if _is_writable(folder):
@@ -40,31 +47,46 @@ def usable_folder(name: str) -> Path:
     return spare
 
 
-class KernelFiles:
-    """Numba's files for one kernel, and beside them, their checksum."""
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def __init__(self, folder: Path, stem: str) -> None:
-        self.folder, self.stem, self.checksum = folder, stem, folder / f"{stem}.sha256"
 
-    def _files(self) -> list[Path]:
-        return sorted(self.folder.glob(f"{self.stem}-*.nb[ic]"))
+@cache
+def cache_folder() -> Path:
+    """It is named for all the source that a kernel may call."""
+    here, isa = Path(__file__).parent, Path(costs.__file__).parent
+    digest = hashlib.sha256(f"{llvmlite.__version__} {costs.Machine._fields}".encode())
+    for path in sorted((*here.rglob("*.py"), *isa.rglob("*.py"))):
+        digest.update(path.read_bytes())
+    return usable_folder(digest.hexdigest()[:16])
 
-    def _digest(self) -> bytes:
-        digest = hashlib.sha256()
-        for path in self._files():
-            digest.update(path.name.encode() + path.read_bytes())
-        return digest.hexdigest().encode()
 
-    def are_whole(self) -> bool:
+class KernelFile:
+    """A kernel's machine code for one host: a file for each layout of its arguments."""
+
+    def __init__(self, title: str, *host: str) -> None:
+        self.stem = f"{''.join(filter(str.isalpha, title))}-{_digest(host)}"
+
+    def _path(self, layout: object) -> Path:
+        return cache_folder() / f"{self.stem}-{_digest(layout)}.o"
+
+    def exists(self) -> bool:
+        return any(cache_folder().glob(f"{self.stem}-*.o"))
+
+    def read(self, layout: object) -> bytes | None:
         with suppress(OSError):
-            return bool(self._files()) and self.checksum.read_bytes() == self._digest()
-        return False
+            stored = self._path(layout).read_bytes()
+            code, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+            if hashlib.sha256(code).digest() == checksum:
+                return code
+        return None
 
-    def discard(self) -> None:
-        for path in self._files():
-            with suppress(OSError):
-                path.unlink()
-
-    def seal(self) -> None:
-        with suppress(OSError):  # without a checksum, the next run just compiles again
-            self.checksum.write_bytes(self._digest())
+    def write(self, layout: object, code: bytes) -> None:
+        path = self._path(layout)
+        draft = path.with_suffix(f".{os.getpid()}")
+        with suppress(OSError):  # on a full disk, the next run just compiles again
+            try:
+                draft.write_bytes(code + hashlib.sha256(code).digest())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)

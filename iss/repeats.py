@@ -11,14 +11,14 @@ import numpy as np
 from ..isa.costs import Machine
 from ..isa.types import Array
 from .decode import Code
-from .jit import entry, inner
+from .jit import inner
+from .native import Kernel
 from .operands import Frame
 from .outlines import begins_with, draw_outline
-from .records import ENDLESS, NO_SIGNAL, UNKNOWN, Fault, Record, Stop
+from .records import ENDLESS, NO_SIGNAL, UNKNOWN, Fault, Record
 from .sequencer import slot_of
 from .state import State, Totals
 from .steadiness import Spans, new_spans, steady_period
-from .timing import Timeline, advance
 
 # For the loop at one depth: its stretch, and the turn, the cycle and the count of starts at its mark.
 _WATCH = np.dtype([(name, np.int64) for name in ["since", "until", "period", "marked", "now"]])
@@ -178,7 +178,7 @@ def _shift(code: Code, state: State, rates: Array, loop: Record, turns: int, cyc
 def _look(
     code: Code, frame: Frame, machine: Machine, state: State, totals: Totals, marks: Marks
 ) -> bool:
-    """Skips if it can, and says when to look again. False if a count would overflow."""
+    """At a Stop.LOOK: skips if it can, and says when to look again. False if a count would overflow."""
     loop = code.loops[code.controls[state.sequencers[0].pc].loop]
     while not state.counters[0, loop.depth]:  # it begins inner loops too
         loop = code.loops[loop.parent]
@@ -216,6 +216,7 @@ def _look(
             float(now - watch.now) * times + now < ENDLESS
             and _repeat_totals(state, totals, marks, loop, times)
         ):
+            state.clock[0].fault, state.clock[0].core = Fault.COUNTS.value, 0
             return False
         _shift(code, state, marks.rates, loop, times * turns, times * (now - watch.now))
         state.looks[depth] = watch.until
@@ -226,25 +227,4 @@ def _look(
     return True
 
 
-@entry
-def advance_skipping(
-    code: Code,
-    frame: Frame,
-    machine: Machine,
-    state: State,
-    totals: Totals,
-    line: Timeline,
-    events: int,
-    marks: Marks,
-) -> int:
-    """As `advance`, for about so many events."""
-    clock = state.clock[0]
-    end = clock.started + events
-    while clock.started < end:
-        stop = advance(code, frame, machine, state, totals, line, end - clock.started)
-        if stop != Stop.LOOK:
-            return stop
-        if not _look(code, frame, machine, state, totals, marks):
-            clock.fault, clock.core = Fault.COUNTS.value, 0
-            return Stop.FAULT.value
-    return Stop.MORE.value
+LOOK = Kernel("kernel that skips loops", lambda: _look)

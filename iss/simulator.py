@@ -1,11 +1,9 @@
 """A program loaded on one machine: timed once, then run on any number of inputs."""
 
-import logging
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,16 +15,15 @@ from ..isa.table import EXTERNAL, Duty
 from ..isa.types import Array, Type
 from .faults import deadlock_text, fault_text
 from .loading import Loaded
+from .operands import new_frame
 from .records import Stop
+from .state import State, Totals, new_state, new_totals
+from .timing import ADVANCE, Timeline
+from .trace import Trace, new_timeline, unrolled
 
 if TYPE_CHECKING:
-    from .execute import Workspace
-    from .operands import Frame
-    from .state import State, Totals
-    from .timing import Timeline
-    from .trace import Trace
+    from .workspace import Workspace
 
-log = logging.getLogger("npulab")
 _ENTRIES_PER_CALL = 100_000  # Python sees Ctrl-C only between calls
 _WORK_PER_CALL = 1 << 28  # in MACs, and the like
 MAX_TRACED = 50_000_000  # instructions
@@ -46,30 +43,23 @@ class Simulator(Loaded):
         self._traced: tuple[Trace, Timeline] | None = None
         self._time(traced, self.entries >= _FEWEST_TO_SKIP if skips is None else skips)
 
-    def _unrolled(self) -> tuple["Trace", "Timeline"]:
+    def _unrolled(self) -> tuple[Trace, Timeline]:
         if self._traced is None:
             self._time(traced=True, skips=False)
         assert self._traced is not None
         return self._traced
 
     @property
-    def trace(self) -> "Trace":
+    def trace(self) -> Trace:
         return self._unrolled()[0]
 
     @property
-    def timeline(self) -> "Timeline":
+    def timeline(self) -> Timeline:
         return self._unrolled()[1]
 
     def has_duty(self, *duties: Duty) -> Array:
         """For each entry of the trace, whether its instruction has one of these duties."""
         return np.isin(self.duty_at_pc, duties)[self.trace.pc]
-
-    @staticmethod
-    def announce(kernel: Any, what: str) -> None:
-        from .jit import needs_compiling
-
-        if needs_compiling(kernel):
-            log.warning("compiling the %s for this host, once; the result is cached", what)
 
     def where(self, number: int) -> str:
         """Names an entry of the trace."""
@@ -85,35 +75,22 @@ class Simulator(Loaded):
                 f"{MAX_TRACED:,} they can only be timed. Use --timing-only, without --check or --trace."
             )
 
-    @staticmethod
-    def _warm() -> None:
-        from .jit import needs_compiling
-        from .timing import advance
-
-        if needs_compiling(advance):
-            from . import warming
-
-            warming.begin()
-
-    def _to_the_end(self, state: "State", totals: "Totals", line: "Timeline", skips: bool) -> int:
-        from .operands import new_frame
-        from .timing import advance
-
-        code, machine = self.decoded.code, self.machine
-        given = code, new_frame(code), machine, state, totals, line, _ENTRIES_PER_CALL // self.cores
-        self.announce(advance, "timing kernels")
-        step = partial(advance, *given)
+    def _to_the_end(self, state: State, totals: Totals, line: Timeline, skips: bool) -> int:
+        code, started = self.decoded.code, state.clock["started"]
+        given = code, new_frame(code), self.machine, state, totals
+        advance = ADVANCE.bound(*given, line, _ENTRIES_PER_CALL // self.cores)
         if skips:
-            from .repeats import advance_skipping, new_marks
+            from .repeats import LOOK, new_marks
             from .twins import Twins
 
-            self.announce(advance_skipping, "kernel that skips loops")
-            step = partial(advance_skipping, *given, new_marks(code, state, totals))
-            twins = Twins(code, machine, state, totals)
-        while (stop := step()) in (Stop.MORE, Stop.PAUSE):
+            look = LOOK.bound(*given, new_marks(code, state, totals))
+            twins = Twins(code, self.machine, state, totals)
+        while (stop := advance()) not in (Stop.STILL, Stop.FAULT):
+            if stop == Stop.LOOK and not look():
+                return Stop.FAULT
             if stop == Stop.PAUSE:
                 twins.pause()
-            if state.clock["started"][0] > MAX_UNSKIPPED:
+            if started[0] > MAX_UNSKIPPED:
                 raise NpulabError(
                     f"{self.program.source}: its loops repeat too little, and it passes the limit of "
                     f"{MAX_UNSKIPPED:,} instructions timed one by one. Time fewer layers, or a smaller shape."
@@ -123,14 +100,9 @@ class Simulator(Loaded):
     def _time(self, traced: bool, skips: bool) -> None:
         if traced:
             self._check_traceable()
-        # Importing Numba takes a second, which compiling or refusing a program should not wait for.
-        from .state import new_state, new_totals
-        from .trace import new_timeline, unrolled
-
         state = new_state(self.decoded, self.machine, self.kind, self.program.manifest)
         totals, timeline = new_totals(self.decoded, state), new_timeline(np.zeros(0))
         if traced:
-            self._warm()
             trace, timeline = unrolled(self.decoded, state)
         skips &= not traced and len(self.decoded.code.loops) > 0
         stop = self._to_the_end(state, totals, timeline, skips)
@@ -182,14 +154,12 @@ class Run:
 
     def __init__(self, simulator: Simulator, capture: bool) -> None:
         from . import warming
-        from .execute import execute, new_workspace  # a timing-only run never needs the kernels
-        from .operands import new_frame
+        from .workspace import new_workspace
 
         self.trace = simulator.trace  # first, as it refuses a run that is too long
-        simulator.announce(execute, "simulator's kernels")
         warming.wait()
-        self.simulator, self.capture, self._execute = simulator, capture, execute
-        manifest, code = simulator.program.manifest, simulator.decoded.code
+        self.simulator, self.capture, self._kernel = simulator, capture, warming.EXECUTE
+        manifest = simulator.program.manifest
         probe_bytes = manifest.probe_bytes if capture else 0
         weights = simulator.program.weights
         try:
@@ -202,7 +172,11 @@ class Run:
                 f"{manifest.model}: its {format_size(manifest.ext_bytes + probe_bytes)} of tensors "
                 "do not fit this host's memory. Use --timing-only."
             ) from None
-        self.frame = new_frame(code)
+        self._execute = self._bound(self.space)
+
+    def _bound(self, space: "Workspace") -> Callable[[int, int], int]:
+        code, order = self.simulator.decoded.code, self.simulator.timeline.order
+        return self._kernel.bound(code, new_frame(code), self.trace, order, space, self.capture)
 
     def tensor(self, tensor: Tensor) -> Array:
         """A tensor's integers, in place."""
@@ -212,46 +186,36 @@ class Run:
             return np.zeros(tensor.shape, dtype)
         return np.ndarray(tensor.shape, dtype, memory.data, tensor.address, tensor.strides)
 
-    def _run(self, space: "Workspace", frame: "Frame", first: int, end: int) -> None:
-        simulator = self.simulator
-        entries = simulator.timeline.order[first:end]
-        ran = self._execute(simulator.decoded.code, frame, self.trace, entries, space, self.capture)
-        if ran < len(entries):
-            raise ProgramFault(
-                f"{simulator.where(entries[ran])}: an index is outside its table. Check the inputs."
-            )
-
     def step(self, first: int, end: int) -> None:
         """Runs the instructions from the `first` to start, up to the `end`th."""
-        self._run(self.space, self.frame, first, end)
+        order = self.simulator.timeline.order
+        if (reached := self._execute(first, end := min(end, len(order)))) < end:
+            raise ProgramFault(
+                f"{self.simulator.where(order[reached])}: an index is outside its table. Check the inputs."
+            )
 
     @contextmanager
     def _helped(self, threads: int) -> Iterator[None]:
         """Other threads go through the program beside this one, and each takes its part of every step."""
-        from .execute import team_of
-        from .operands import new_frame
+        from concurrent.futures import ThreadPoolExecutor
 
-        alone, (own, *others) = self.space, team_of(self.space, threads)
-        frames = [new_frame(self.simulator.decoded.code) for _ in others]
-        self.step(0, 0)  # the kernels are loaded before any thread spins
+        from .workspace import team_of
 
-        def help_with(space: "Workspace", frame: "Frame") -> None:
-            # It ends at an instruction's start if this thread gives up, so it needs no batches.
-            with suppress(ProgramFault):
-                self._run(space, frame, 0, len(self.trace.pc))
-
+        alone, team = self._execute, team_of(self.space, threads)
+        own, *others = map(self._bound, team)
         with ThreadPoolExecutor(len(others)) as pool:
             try:
-                for space, frame in zip(others, frames, strict=True):
-                    pool.submit(help_with, space, frame)
-                self.space = own
+                # Each ends at an instruction's start if this thread gives up, so it needs no batches.
+                for other in others:
+                    pool.submit(other, 0, len(self.trace.pc))
+                self._execute = own
                 yield
             except BaseException:
-                own.steps[0] = -1
+                team[0].steps[0] = -1
                 raise
             finally:
-                self.space = alone
-        self.space.saturated[:] += sum(space.saturated for space in others)
+                self._execute = alone
+        self.space.saturated[:] += sum(space.saturated for space in team[1:])
 
     def finish(self, progress: Callable[[str], None] | None = None, threads: int = 1) -> None:
         """Runs the whole program. `progress` gets the label of the region that it has reached."""

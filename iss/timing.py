@@ -6,7 +6,8 @@ from ..isa.costs import SHARED_BUS, Machine, ceil_div
 from ..isa.types import Array
 from .accounts import pass_time
 from .decode import Code
-from .jit import entry, inline, inner
+from .jit import inline, inner
+from .native import Kernel
 from .operands import Frame
 from .records import EVERY_CORE, NO_CHANNEL, NO_SIGNAL, UNKNOWN, Record, Stop
 from .sequencer import issue, slot_of
@@ -154,7 +155,7 @@ def _work(
     unit.ready = UNKNOWN
 
 
-@entry
+@inner
 def advance(
     code: Code,
     frame: Frame,
@@ -179,3 +180,6 @@ def advance(
             return Stop.STILL.value
         _work(code, machine, state, line, core, engine)
     return Stop.MORE.value
+
+
+ADVANCE = Kernel("timing kernels", lambda: advance)

@@ -8,7 +8,8 @@ import numpy as np
 from ..isa.bound import Instruction
 from ..isa.types import Array
 from .decode import Code, Decoded
-from .jit import as_int, entry
+from .jit import as_int, inner
+from .native import Kernel
 from .operands import Frame, evaluate, new_frame, set_turn
 from .records import EVERY_CORE, NEVER, UNKNOWN
 from .state import State
@@ -64,7 +65,7 @@ def new_timeline(engines: Array) -> Timeline:
     return Timeline(engines.astype(np.int8), *times, *rest)
 
 
-@entry
+@inner
 def _link(
     code: Code,
     frame: Frame,
@@ -74,7 +75,7 @@ def _link(
     turns: Array,
     first: int,
     end: int,
-) -> None:
+) -> int:
     """Fills the turns and edges of entries `first` to `end`."""
     edge, cores = trace.first_edge[first], len(trace.first) - 1
     for number in range(first, end):
@@ -93,6 +94,10 @@ def _link(
                 trace.edges[edge] = signals.entries[signal] if is_given else NEVER
                 edge += 1
         trace.first_edge[number + 1] = edge
+    return edge
+
+
+_LINK = Kernel("tracer", lambda: _link, 2)
 
 
 def unrolled(decoded: Decoded, state: State) -> tuple[Trace, Timeline]:
@@ -111,7 +116,7 @@ def unrolled(decoded: Decoded, state: State) -> tuple[Trace, Timeline]:
     entries = np.argsort(keys, kind="stable")
     firsts = np.searchsorted(keys[entries], np.arange(len(code.semaphores) * cores + 1))
     frame, turns = new_frame(code), np.zeros((cores, len(controls)), np.int64)
+    link = _LINK.bound(code, frame, state, trace, _Signals(firsts, entries), turns)
     for first in range(0, len(pc), _ENTRIES_PER_CALL):
-        end = min(first + _ENTRIES_PER_CALL, len(pc))
-        _link(code, frame, state, trace, _Signals(firsts, entries), turns, first, end)
+        link(first, min(first + _ENTRIES_PER_CALL, len(pc)))
     return trace, timeline

@@ -208,6 +208,9 @@ class Job:
 
     def _checked(self, inputs: Inputs | None) -> dict[str, Array]:
         """The inputs of a run that computes."""
+        from ..iss import warming
+
+        warming.begin()
         manifest = self.compile(inputs).manifest
         given = None if inputs is None else checked_inputs(manifest, self._preprocessing, inputs)
         self._timed(traced=True)  # it refuses a bad program before onnx has to load

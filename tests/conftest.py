@@ -19,7 +19,7 @@ Job("zoo:conv_chain:layers=1", shapes={"input": (1, 3, 4, 4)}).run(check=True)
 
 
 def pytest_configure(config):
-    # LLVM optimizes the cached kernels again as one module, so only a later process runs what users run.
+    # Else each worker would compile the kernels for itself.
     if not hasattr(config, "workerinput"):
         subprocess.run([sys.executable, "-c", _WARM_UP], check=True, capture_output=True)
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from ...isa.types import Array
 from ..jit import inline, inner
 from ..records import BYTES, HIGH, LOW, Record
+from ..workspace import LISTED_WORDS
 from .lanes import WIDTH, Lanes, count_different
 from .vectors import greater, lesser, store_first
 
-LISTED_WORDS = 9
 PES_AT_A_TIME = 32  # so that they stay in the host's cache from one run of channels to the next
 
 

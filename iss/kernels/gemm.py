@@ -8,8 +8,10 @@ widens both sides to 16 bits. WIDE takes whatever could overflow those, in 64-bi
 from ...isa import costs
 from ...isa.table import OPCODES
 from ...isa.types import PACK_DEPTH, Array, Type
-from ..jit import inline, inner, variant
+from ..jit import inline, inner
+from ..kernel_builds import variant
 from ..records import BITS, BYTES, LAST_LANE, LOW, Record
+from ..workspace import SCRATCH_BYTES, SLACK
 from . import lanes
 from .core import Core, store_saturated
 from .lanes import WIDTH, Lanes, load_lanes, times32
@@ -26,7 +28,7 @@ from .microkernel import (
     widen_quads,
 )
 from .moves import flow
-from .vectors import SLACK, gather_words, load_scalar, store_first
+from .vectors import gather_words, load_scalar, store_first
 from .wide_alu import extend
 
 _QUADS, _PAIRS, _WIDE = 0, 1, 2
@@ -44,7 +46,7 @@ _ZERO_SUMS = _TILE + 16 * TILE_PITCH
 _PANELS = _ZERO_SUMS + 4 * _SLAB + _VECTOR_BYTES
 _GATHERED = _PANELS + 4 * _DEPTH * _SLAB
 _ZEROS = _GATHERED + 4 * _DEPTH * _SLAB + SLACK  # never written: other kernels use only the start
-SCRATCH_BYTES = _ZEROS + _VECTOR_BYTES
+assert _ZEROS + _VECTOR_BYTES <= SCRATCH_BYTES
 
 _pairs_many, _pairs_few, _pairs_many_narrow, _pairs_few_narrow = (
     microkernel(PAIR_DOTS[variant()], rows, vectors)

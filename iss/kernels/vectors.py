@@ -1,7 +1,6 @@
 """Vector types for Numba code, and the means to define operations on them in LLVM's IR.
 
-LLVM's own vectorizer gives up on in-place updates and short rows, which is most of our work. A
-vector load may read past a row's end, so every host memory has `SLACK` spare bytes behind it.
+LLVM's own vectorizer gives up on in-place updates and short rows, which is most of our work.
 """
 
 import operator
@@ -15,7 +14,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from ...isa.types import SCALE_EXPONENT_BIAS, Type
 
-SLACK = 320
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 INT, VOID = types.int64, types.void
 _STORED = [element for element in Type if not element.is_packed]
@@ -70,6 +68,11 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def prefetch_at(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
 def _converted(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
     """An integer serves as a vector too."""
     if isinstance(given, VectorType):
@@ -122,6 +125,9 @@ for _name, _method in {
     "lshift": "shl", "rshift": "ashr",
 }.items():  # fmt: skip
     _define_operator(getattr(operator, _name), getattr(ir.IRBuilder, _method))
+
+
+prefetch = operation(VOID, INT)(prefetch_at)
 
 
 @operation(EITHER, EITHER, EITHER, EITHER, EITHER)

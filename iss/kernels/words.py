@@ -48,15 +48,19 @@ def scale_and_round(builder: Any, value: Any, word: Any) -> Any:
     return scaled_and_rounded(builder, value, word, float(ROUNDING_LIMIT))
 
 
-@operation(types.boolean, WORDS, INT)
-def any_negative(builder: Any, flags: Any, count: Any) -> Any:
-    """Among the first `count`. The code is laid out for an answer of no."""
-    flags = builder.and_(flags, builder.sext(first_lanes(builder, count, EIGHT), WORDS.llvm))
-    signs = builder.bitcast(
-        builder.icmp_signed("<", flags, filled(WORDS.llvm, 0)), ir.IntType(EIGHT)
-    )
+def any_sign(builder: Any, flags: Any) -> Any:
+    """The code is laid out for an answer of no."""
+    signs = builder.icmp_signed("<", flags, filled(flags.type, 0))
+    signs = builder.bitcast(signs, ir.IntType(flags.type.count))
     found = builder.icmp_signed("!=", signs, signs.type(0))
     return call(builder, "llvm.expect.i1", found.type, found, found.type(0))
+
+
+@operation(types.boolean, WORDS, INT)
+def any_negative(builder: Any, flags: Any, count: Any) -> Any:
+    """Among the first `count`."""
+    chosen = builder.sext(first_lanes(builder, count, EIGHT), WORDS.llvm)
+    return any_sign(builder, builder.and_(flags, chosen))
 
 
 @operation(WORDS, WORDS)

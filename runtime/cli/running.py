@@ -161,6 +161,10 @@ def run(
         **shared.graph_choices(shape, dim, outputs, fix),
     )
     given = read_inputs(inputs, job)
+    if not timing_only:
+        from ...iss import warming
+
+        warming.begin()
     job.compile(given)
     _check_targets(out, [*(report or ()), trace, listing, critical_path, l2m_map], technology)
     if validate or against:

@@ -1,6 +1,5 @@
 """Many inputs through one loaded program. Each thread has its own memories, and reuses them."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from ...hwconfigs.errors import NpulabError
 from ...isa.types import Array
+from ...iss.hosts import usable_cpus
 from ...iss.simulator import Simulator
 from ..data import tensors
 
@@ -26,8 +26,7 @@ def checked_threads(threads: int) -> int:
 
 def team_size(threads: int) -> int:
     """Threads that share an inference wait for each other by spinning, so each needs a CPU."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(checked_threads(threads), usable or 1)
+    return min(checked_threads(threads), usable_cpus())
 
 
 def run_each(

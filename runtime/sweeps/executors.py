@@ -12,6 +12,7 @@ from multiprocessing import get_context, parent_process
 from typing import Any, NamedTuple
 
 from ...hwconfigs.errors import NpulabError
+from ...iss.hosts import usable_cpus
 
 log = logging.getLogger("npulab")
 CONNECT_SECONDS, WORKER_SECONDS = 15, 30
@@ -34,9 +35,7 @@ def _end_with_parent() -> None:
 
 @contextmanager
 def _local(workers: int | None) -> Iterator[Pool]:
-    count = workers or (
-        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    )
+    count = workers or usable_cpus()
     # Forked workers start with the imports done, and need no `if __name__` in the user's script.
     context = get_context("fork" if sys.platform == "linux" else "spawn")
     pool: Executor = (

@@ -4,54 +4,48 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from npulab.iss import kernel_builds, kernel_cache
 from npulab.iss.kernels import microkernel, self_check
 
 KERNEL = """
-from npulab.iss import jit
+import sys
+from npulab.iss import jit, native
 
-@jit.entry
+@jit.inner
 def double(x):
     return 2 * x
 
-print(jit.needs_compiling(double), double(21), sum(double.stats.cache_hits.values()))
+print(native.Kernel("doubler", lambda: double, 1).bound()(21), "numba" in sys.modules)
 """
-COMPILED, LOADED = "True 42 0", "False 42 1"
+COMPILED, LOADED = "42 True", "42 False"
 
 
-@pytest.fixture
-def run(tmp_path):
+def test_a_damaged_file_is_built_again_and_a_sound_one_needs_no_numba(tmp_path):
     (tmp_path / "kernel.py").write_text(KERNEL)
     environment = {**os.environ, "NPULAB_CACHE": str(tmp_path / "cache")}
-    command = [sys.executable, tmp_path / "kernel.py"]
-    return lambda: subprocess.check_output(command, env=environment, text=True).strip()
 
+    def run():
+        command = [sys.executable, tmp_path / "kernel.py"]
+        return subprocess.check_output(command, env=environment, text=True).strip()
 
-def test_a_damaged_file_is_built_again(run, tmp_path):
-    damages = {
-        "*.nbi": lambda data: b"",
-        "*.1.nbc": lambda data: data[: len(data) // 2],
-        "*.nbc": lambda data: data[:900] + bytes(400) + data[1300:],
-    }
     assert run() == COMPILED
-    for pattern, damage in damages.items():
-        (path,) = (tmp_path / "cache").rglob(pattern)
-        path.write_bytes(damage(path.read_bytes()))
+    (path,) = (tmp_path / "cache").rglob("*.o")
+    sound = path.read_bytes()
+    for damaged in (b"", sound[: len(sound) // 2], sound[:64] + bytes(40) + sound[104:]):
+        path.write_bytes(damaged)
         assert run() == COMPILED
     assert run() == LOADED
 
 
 def test_a_read_only_cache_is_used(tmp_path, monkeypatch):
     (tmp_path / "digest/any").mkdir(parents=True)
-    (tmp_path / "digest/any/kernel.nbc").write_text("warm")
+    (tmp_path / "digest/any/kernel.o").write_text("warm")
     monkeypatch.setenv("NPULAB_CACHE", str(tmp_path))
     monkeypatch.setattr(
         kernel_cache, "_is_writable", lambda folder: False
     )  # root can write anywhere
     folder = kernel_cache.usable_folder("digest")
-    assert not folder.is_relative_to(tmp_path) and (folder / "any/kernel.nbc").read_text() == "warm"
+    assert not folder.is_relative_to(tmp_path) and (folder / "any/kernel.o").read_text() == "warm"
 
 
 def test_the_check_passes_the_best_build_here_and_notices_a_wrong_one(monkeypatch):

@@ -28,9 +28,10 @@ def values(rng, element, *shape):
 class Bench:
     """Runs one instruction on memories that hold noise, and checks that it changes nothing else."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, most_per_group=13):
         self.rng = np.random.default_rng(seed)
-        self.groups, self.per_group = int(self.rng.integers(1, 4)), int(self.rng.integers(1, 14))
+        self.groups = int(self.rng.integers(1, 4))
+        self.per_group = int(self.rng.integers(1, most_per_group + 1))
         self.pes, self.lrm, self.bus = self.groups * self.per_group, {}, {}
         self.next = {"lrm": 3, "bus": 5}
 
@@ -176,6 +177,29 @@ def test_byte_products_saturate_and_count_it(mnemonic, seed):
     held = exact.clip(Type.i32.low, Type.i32.high)
     assert np.array_equal(bench.run(line, Type.i32, before), held)
     assert bench.saturated == np.count_nonzero(held != exact)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_byte_products_are_exact_where_a_pair_of_them_passes_16_bits(seed):
+    """Activations as a ReLU leaves them, with a few neighbours whose sum is at or past 256."""
+    bench = Bench(seed, most_per_group=21)
+    rng, groups, a_type = bench.rng, bench.groups, bench.pick(Type.u8, Type.i8)
+    k, n = bench.pick(2, 16, 27, 64, 147, 1030), bench.pick(3, 4, 8, 12, 16, 24, 64, 72)
+    a = rng.integers(0, bench.pick(128, 129, 140), (groups, bench.per_group, 1, k))
+    a = np.where(rng.random(a.shape) < bench.pick(0, 0.002, 0.3), 255, a) + a_type.low
+    b = rng.choice([-128, 127, -128, 127, 3], (groups, n, k))
+    keep, before = bench.pick(0, 1), values(rng, Type.i32, groups, bench.per_group, n)
+    before >>= bench.pick(0, 2, 2)
+    zero = bench.pick(a_type.low, a_type.low, 119)
+    operands = (
+        f"a={bench.vector(a_type, a)} b={bench.put('bus', Type.i8, pack_weights(b, Type.i8))}"
+    )
+    actual = bench.run(f"mac {operands} k={k} n={n} keep={keep} a_zero={zero}", Type.i32, before)
+    exact = keep * before + semantics.products(a, b[:, None], a_zero=zero)
+    if k <= 512:  # a longer sum saturates after each pass
+        assert bench.saturated == np.count_nonzero(actual != exact)
+    fits = np.abs(before) < 2**30 if k > 512 else np.True_
+    assert ((actual == exact.clip(Type.i32.low, Type.i32.high)) | ~fits).all()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
