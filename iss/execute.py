@@ -1,6 +1,6 @@
 """Runs a timed program's instructions on real byte memories, in the order in which they start."""
 
-from ..isa.table import Duty, Family
+from ..isa.table import Duty, Family, Space
 from ..isa.types import Array, Type
 from .decode import Code
 from .footprint import (
@@ -14,7 +14,18 @@ from .footprint import (
     window_pitch,
 )
 from .jit import as_int, inner
-from .kernels import alu, byte_gemm, exchanges, gemm, links, moves, reductions, teams, unpacking
+from .kernels import (
+    alu,
+    byte_gemm,
+    exchanges,
+    gemm,
+    links,
+    moves,
+    quad_gemm,
+    reductions,
+    teams,
+    unpacking,
+)
 from .kernels.core import Core, list_active
 from .operands import Frame, resolve
 from .records import WINDOW, Record
@@ -28,6 +39,8 @@ _I8 = Type.i8.value
 def _move(ins: Record, core: Core, space: Workspace) -> bool:
     for copy in range(2 if core.probe and ins.shadow.rank else 1):
         view = ins.shadow if copy else ins.tensor
+        if space.member and view.space != Space.l2m and not teams.is_shared_out(ins):
+            continue
         if ins.family == Family.FLOW:
             storing = ins.duty != Duty.load
             lrm = core.lrm + (ins.a.address if storing else ins.dst.address)
@@ -74,14 +87,14 @@ def execute(
         has_rows, first = space.shared_lrm_size > 0 and ins.grid[0] > 0, 0
         pitch = row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2]
         if members > 1:
-            if not teams.meet(space.steps, member):
+            if not teams.may_start(ins, space):
                 return position
             if teams.is_shared_out(ins) and ins.family != Family.SHIFT:
                 space.own[0] = ins
                 ins = space.own[0]
                 first = teams.narrow(ins, member, members)
-            if not positions_of(ins.active) if teams.is_shared_out(ins) else member > 0:
-                continue
+                if not positions_of(ins.active):
+                    continue
         core = Core(
             as_int(space.ext.ctypes.data),
             as_int(space.l2m[which].ctypes.data),
@@ -113,6 +126,8 @@ def execute(
                 count = 0
             elif ins.family == Family.COMBINE:
                 count = exchanges.combine(ins, space.pes, per_group)
+            elif quad_gemm.IS_USED and quad_gemm.suits(ins):
+                count = quad_gemm.product(ins, core, space.pes, sources, per_group)
             elif byte_gemm.IS_USED and byte_gemm.suits(ins):
                 count = byte_gemm.product(ins, core, space.pes, sources, per_group)
             elif ins.family == Family.PRODUCT:

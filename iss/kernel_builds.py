@@ -24,7 +24,7 @@ def host_builds() -> list[str]:
 
 
 def fault_of(build: str) -> str:
-    """Compares it with the portable build, in a process that an illegal instruction may kill."""
+    """Checks its products, in a process that an illegal instruction may kill."""
     check = helper(
         f"{__package__}.kernels.self_check", build, stderr=PIPE, NPULAB_KERNEL="portable"
     )

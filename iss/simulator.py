@@ -173,6 +173,7 @@ class Run:
                 "do not fit this host's memory. Use --timing-only."
             ) from None
         self._execute = self._bound(self.space)
+        self._team: list[tuple[Workspace, Callable[[int, int], int]]] = []
 
     def _bound(self, space: "Workspace") -> Callable[[int, int], int]:
         code, order = self.simulator.decoded.code, self.simulator.timeline.order
@@ -201,8 +202,11 @@ class Run:
 
         from .workspace import team_of
 
-        alone, team = self._execute, team_of(self.space, threads)
-        own, *others = map(self._bound, team)
+        if len(self._team) != threads:
+            self._team = [(space, self._bound(space)) for space in team_of(self.space, threads)]
+        alone, (team, (own, *others)) = self._execute, zip(*self._team, strict=True)
+        for space in team:
+            space.steps[:] = space.cut[:] = space.saturated[:] = 0
         with ThreadPoolExecutor(len(others)) as pool:
             try:
                 # Each ends at an instruction's start if this thread gives up, so it needs no batches.

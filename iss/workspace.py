@@ -12,16 +12,18 @@ from .records import ELEMENT, INSTRUCTION, LRM_SPACE
 from .state import Totals
 
 SLACK = 320  # spare bytes behind each memory, as a vector load may read past a row's end
-SCRATCH_BYTES = 33 << 16
+SCRATCH_BYTES = 17 << 16
 LISTED_WORDS = 9
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 _OWN_BYTES = ("scratch", "windows", "dense")
-_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "saturated", "own")
+_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "saturated", "own", "cut")
 
 
 def _aligned(size: int) -> Array:
-    block = np.zeros(size + SLACK + _CACHE_LINE, np.uint8)
-    skip = -block.ctypes.data % _CACHE_LINE
+    """A large memory starts on a huge page, so that the host needs few to map all of it."""
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    block = np.zeros(round_up(size + SLACK, unit) + unit, np.uint8)
+    skip = -block.ctypes.data % unit
     return block[skip : skip + size]
 
 
@@ -42,6 +44,7 @@ class Workspace(NamedTuple):
     saturated: Array  # for each pc
     own: Array  # this thread's part of the instruction at hand
     member: int
+    cut: Array  # how the threads shared out the last one
     steps: Array  # how far each thread has come, a cache line apart
 
 
@@ -69,17 +72,19 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: To
         np.zeros(len(totals.events), np.int64),
         np.zeros(1, INSTRUCTION),
         0,
+        np.zeros(8, np.int64),
         np.zeros((1, _CACHE_LINE), np.int64),
     )
 
 
 def team_of(space: Workspace, members: int) -> list[Workspace]:
-    """A workspace for each thread, on the same simulated memories."""
+    """A workspace for each thread. They share all simulated memories but L2M."""
     steps = np.zeros((members, _CACHE_LINE), np.int64)
 
     def own(member: int) -> Workspace:
         fresh = {name: _aligned(len(getattr(space, name))) for name in _OWN_BYTES}
         fresh |= {name: np.zeros_like(getattr(space, name)) for name in _OWN_ARRAYS}
-        return space._replace(member=member, steps=steps, **fresh)  # type: ignore[arg-type]
+        l2m = _aligned(space.l2m.size).reshape(space.l2m.shape)
+        return space._replace(member=member, steps=steps, l2m=l2m, **fresh)  # type: ignore[arg-type]
 
     return [space._replace(steps=steps), *map(own, range(1, members))]

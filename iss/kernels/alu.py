@@ -1,13 +1,13 @@
-"""The PEs' ALU, in 32-bit words. What those cannot hold goes to `wide_alu`, eight elements at a time."""
+"""The PEs' ALU, in 32-bit words. What those cannot hold goes to `wide_alu`."""
 
 from ...isa.table import OPCODES
 from ...isa.types import Array, Type
-from ..jit import as_int, inline
+from ..jit import as_int, inline, inner
 from ..records import BITS, BUS, BYTES, HIGH, LOW, LRM, Record
-from . import wide_alu, words
-from .core import PES_AT_A_TIME, Core
-from .vectors import gather_words, greater, if_equal, if_less, lesser, store_first
-from .words import EIGHT, ROUNDING_LIMIT, Words, any_negative, load_words, overflow_flags
+from . import requants, shared, wide_alu, words
+from .core import AHEAD, Core
+from .vectors import gather_words, greater, if_equal, if_less, lesser, prefetch, store_first
+from .words import EIGHT, Words, any_negative, load_like, overflow_flags
 
 _ADD, _SUB, _MIN, _MAX, _AND, _LESS, _EQUAL, _SELECT = (
     OPCODES[name] for name in ("add", "sub", "min", "max", "and", "less", "equal", "select")
@@ -16,14 +16,13 @@ _SCALE, _MUL, _DIV, _SQRT, _REQUANT, _LOOKUP, _CURVE = (
     OPCODES[name] for name in ("scale", "mul", "div", "sqrt", "requant", "lookup", "curve")
 )
 _I32, _U8 = Type.i32.value, Type.u8.value
+_LIMIT = 1 << 30  # of a scaled value, so that its zero point still fits
 
 
 @inline
-def _shared(vector: Record, core: Core, position: int) -> Words:
-    """An operand that all PEs of a group have in common."""
-    if vector.place == BUS:
-        return load_words(core.l2m + vector.address + position * BYTES[vector.type], vector.type)
-    return words.broadcast(vector.address)
+def _located(vector: Record, spelled_out: int) -> tuple[int, int, int]:
+    """A mask for the PE's address, what to add to that, and the elements' type."""
+    return (-1, vector.address, vector.type) if vector.place == LRM else (0, spelled_out, _I32)
 
 
 @inline
@@ -32,7 +31,7 @@ def _scale(a: Words, shift: int) -> tuple[Words, Words]:
         return a << -shift, if_equal((a << -shift) >> -shift, a, 0, -1)
     kept, dropped = a >> shift, a & ((1 << shift) - 1)
     threshold = (kept & 1) * -1 + (1 << (shift - 1))  # a tie goes to the even side
-    return if_less(threshold, dropped, kept + 1, kept), words.broadcast(0)
+    return if_less(threshold, dropped, kept + 1, kept), a & 0
 
 
 @inline
@@ -56,87 +55,123 @@ def _compute(opcode: int, a: Words, b: Words, c: Words, shift: int) -> tuple[Wor
         value = if_equal(a, b, 1, 0)
     else:
         value = if_equal(a, 0, c, b)
-    return value, words.broadcast(0)
+    return value, a & 0
 
 
 @inline
 def _in_words(
-    ins: Record,
-    core: Core,
-    pes: Array,
-    group: int,
-    opcode: int,
-    a_type: int,
-    stored: int,
-    plain: bool,
+    ins: Record, core: Core, pes: Array, start: int, end: int, like: Words, plain: bool
 ) -> int:
-    """`stored` is a type of dst's width. `plain` promises that `a` is in LRM, and `b` and `c` are not."""
-    n, shift, zero, saturated = ins.n, ins.shift, ins.zero, 0
+    """Stops where a result overflows. Gives how many elements it did, PE by PE.
+
+    `plain` promises words throughout, `a` in LRM, and neither `requant` nor `lookup`.
+    """
+    opcode, shift, zero, width, done = ins.opcode, ins.shift, ins.zero, words.width_of(like), 0
     # Locals, as a store at a raw address might otherwise change the record for all LLVM knows.
-    own_a, own_b, own_c = ins.a.place == LRM, ins.b.place == LRM, ins.c.place == LRM
-    b_type, c_type, table = ins.b.type, ins.c.type, core.l2m + ins.b.address
-    low, high = LOW[ins.dst.type], HIGH[ins.dst.type]
-    if opcode == _REQUANT:
-        low, high = min(max(ins.low, low), high), min(max(ins.high, low), high)
-    for first in range(0, n, EIGHT):
-        position, count = group * n + first, n - first
-        a, c = _shared(ins.a, core, position), _shared(ins.c, core, position)
-        b = _shared(ins.b, core, 0 if opcode == _LOOKUP else position)
-        a_at, b_at = ins.a.address + first * BYTES[a_type], ins.b.address + first * BYTES[b_type]
-        c_at, dst_at = (
-            ins.c.address + first * BYTES[c_type],
-            ins.dst.address + first * BYTES[stored],
-        )
-        for member in range(len(pes)):
-            pe = pes[member]
-            if plain or own_a:
-                a = load_words(pe + a_at, a_type)
-            if not plain and own_b:
-                b = load_words(pe + b_at, b_type)
-            if not plain and own_c:
-                c = load_words(pe + c_at, c_type)
-            if opcode == _REQUANT:
-                rounded, flags = words.scale_and_round(a + b, c), overflow_flags(a, b, a + b)
-                value = rounded + zero
+    a_mask, a_at, a_type = _located(ins.a, shared.place_of(core, shared.A, start))
+    b_mask, b_at, b_type = _located(ins.b, shared.place_of(core, shared.B, start))
+    c_mask, c_at, c_type = _located(ins.c, shared.place_of(core, shared.C, start))
+    dst_at, stored, ahead = ins.dst.address, ins.dst.type, AHEAD * core.lrm_pitch
+    if plain:
+        a_mask, a_type, b_type, c_type, stored = -1, _I32, _I32, _I32, _I32
+    table, entry_type = core.l2m + ins.b.address, ins.b.type
+    low, high = requants.bounds(ins) if opcode == _REQUANT else (LOW[stored], HIGH[stored])
+    for pe in pes:
+        for first in range(start, end, width):
+            count = min(width, end - (start if plain else first))
+            source = (pe & a_mask) + a_at + first * BYTES[a_type]
+            target = pe + dst_at + first * BYTES[stored]
+            prefetch(source + ahead)
+            prefetch(target + ahead)
+            a = load_like(source, a_type, like)
+            b = load_like((pe & b_mask) + b_at + first * BYTES[b_type], b_type, like)
+            c = load_like((pe & c_mask) + c_at + first * BYTES[c_type], c_type, like)
+            if not plain and opcode == _REQUANT:
+                factor = words.factor_bits(c) if c_mask else c
+                rounded = words.scale_between(a + b, factor, -_LIMIT, _LIMIT)
+                value, flags = rounded + zero, overflow_flags(a, b, a + b)
                 if stored == _I32:
-                    flags = flags | (greater(rounded, rounded * -1) + ROUNDING_LIMIT)
-            elif opcode == _LOOKUP:
-                entries, unused = gather_words(table, (a & 255) * BYTES[b_type]), 32 - BITS[b_type]
-                value = (entries << unused) >> unused if LOW[b_type] else entries & HIGH[b_type]
-                flags = words.broadcast(0)
+                    flags = flags | (greater(rounded, rounded * -1) + _LIMIT)
+            elif not plain and opcode == _LOOKUP:
+                entries = gather_words(table, (a & 255) * BYTES[entry_type])
+                unused, flags = 32 - BITS[entry_type], like
+                value = (
+                    (entries << unused) >> unused if LOW[entry_type] else entries & HIGH[entry_type]
+                )
             else:
                 value, flags = _compute(opcode, a, b, c, shift)
             if any_negative(flags, count):
-                one = pes[member : member + 1]
-                saturated += wide_alu.elementwise(
-                    ins, core, one, group, first, min(n, first + EIGHT)
-                )
-            else:
-                store_first(pe + dst_at, stored, lesser(greater(value, low), high), count)
-    return saturated
+                return done + first - start
+            store_first(
+                target, stored, value if plain else lesser(greater(value, low), high), count
+            )
+        done += end - start
+    return done
+
+
+@inner
+def _in_any_type(ins: Record, core: Core, pes: Array, start: int, end: int) -> int:
+    return _in_words(ins, core, pes, start, end, words.eight(), False)
+
+
+@inner
+def _fitted(ins: Record, core: Core, pes: Array, start: int, end: int, like: Words) -> int:
+    """The usual cases have loops of their own, for each width of vector."""
+    if ins.opcode != _REQUANT:
+        return _in_words(ins, core, pes, start, end, like, True)
+    if ins.a.type == _I32:
+        return requants.narrow(ins, core, pes, start, end, like)
+    requants.widen(ins, core, pes, start, end, like)
+    return len(pes) * (end - start)
 
 
 @inline
+def _is_usual(ins: Record) -> bool:
+    if ins.opcode == _REQUANT:
+        return requants.suits(ins)
+    are_words = _located(ins.b, 0)[2] == _located(ins.c, 0)[2] == ins.a.type == ins.dst.type == _I32
+    return bool(are_words and ins.a.place == LRM and ins.opcode != _LOOKUP)
+
+
+@inline
+def _slab(ins: Record, core: Core, pes: Array, group: int, first: int, end: int) -> int:
+    opcode, is_usual, saturated = ins.opcode, _is_usual(ins), 0
+    for vector, at in ((ins.a, shared.A), (ins.b, shared.B), (ins.c, shared.C)):
+        if vector.place != LRM and not (at == shared.B and opcode == _LOOKUP):
+            bus = core.l2m + (group * ins.n + first) * BYTES[vector.type]
+            is_scale = at == shared.C and opcode == _REQUANT
+            shared.spell_out(vector, core.scratch + at, bus, end - first, is_scale)
+    while first < end:
+        (width, last), left = words.widest_run(first, end) if is_usual else (0, end), pes
+        while len(left):
+            given = ins, core, left, first, last
+            if width == 16:
+                done = _fitted(*given, words.sixteen())
+            elif width == EIGHT:
+                done = _fitted(*given, words.eight())
+            else:
+                done = _fitted(*given, words.four()) if width else _in_any_type(*given)
+            if done == len(left) * (last - first):
+                break
+            member, stop = divmod(done, last - first)
+            one, left = left[member : member + 1], left[member + 1 :]
+            saturated += wide_alu.elementwise(ins, core, one, group, first + stop, last)
+        first = last
+    return saturated
+
+
+@inner
 def elementwise(ins: Record, core: Core, pes: Array, per_group: int) -> int:
     """Runs an ALU instruction, and counts the 32-bit results that saturated."""
-    opcode, a_type, dst_type, saturated = ins.opcode, ins.a.type, ins.dst.type, 0
-    far_out = ins.shift >= 32 or abs(ins.zero) >= ROUNDING_LIMIT // 2
-    wide = opcode in (_MUL, _DIV, _SQRT, _CURVE) or BITS[a_type] > 32 or far_out
-    plain = opcode == _REQUANT and ins.a.place == LRM and LRM not in (ins.b.place, ins.c.place)
-    batch = PES_AT_A_TIME if ins.n > EIGHT and not wide else per_group
-    for group in range(ins.active[0]):
+    far_out = ins.shift >= 32 or abs(ins.zero) >= _LIMIT // 2
+    wide = ins.opcode in (_MUL, _DIV, _SQRT, _CURVE) or BITS[ins.a.type] > 32 or far_out
+    groups, saturated = ins.active[0], 0
+    if BUS not in (ins.a.place, ins.b.place, ins.c.place):  # the groups do not differ
+        groups, per_group = 1, groups * per_group
+    for group in range(groups):
         members = pes[group * per_group : (group + 1) * per_group]
-        for first in range(0, per_group, batch):
-            some = members[first : first + batch]
-            # Constant arguments give the usual cases loops of their own.
-            if wide:
-                saturated += wide_alu.elementwise(ins, core, some, group, as_int(0), ins.n)
-            elif plain and a_type == _I32 and BYTES[dst_type] == 1:
-                saturated += _in_words(ins, core, some, group, _REQUANT, _I32, _U8, True)
-            elif plain and dst_type == _I32:
-                saturated += _in_words(ins, core, some, group, _REQUANT, a_type, _I32, True)
-            elif a_type == dst_type == _I32:
-                saturated += _in_words(ins, core, some, group, opcode, _I32, _I32, False)
-            else:
-                saturated += _in_words(ins, core, some, group, opcode, a_type, dst_type, False)
+        if wide:
+            saturated += wide_alu.elementwise(ins, core, members, group, as_int(0), ins.n)
+        for first in range(0, 0 if wide else ins.n, shared.SLAB):
+            saturated += _slab(ins, core, members, group, first, min(ins.n, first + shared.SLAB))
     return saturated

@@ -5,11 +5,12 @@ from typing import NamedTuple
 from ...isa.types import Array
 from ..jit import inline, inner
 from ..records import BYTES, HIGH, LOW, Record
-from ..workspace import LISTED_WORDS
+from ..workspace import LISTED_WORDS, SCRATCH_BYTES
 from .lanes import WIDTH, Lanes, count_different
 from .vectors import greater, lesser, store_first
 
-PES_AT_A_TIME = 32  # so that they stay in the host's cache from one run of channels to the next
+AHEAD = 3  # PEs; the host cannot foresee a jump from one to the next
+ZEROS = SCRATCH_BYTES - 4096  # the end of the scratch memory is never written
 
 
 class Core(NamedTuple):

@@ -1,8 +1,7 @@
 """`mac` and `mac.view`: for each group, one GEMM whose rows are the PEs.
 
-Three paths give the same sums. QUADS runs VNNI on the ISA's packed weights as they lie. PAIRS
-widens both sides to 16 bits. WIDE takes whatever could overflow those, in 64-bit lanes.
-`byte_gemm` takes the products that would leave those half empty.
+Two paths give the same sums. PAIRS widens both sides to 16 bits. WIDE takes whatever could overflow
+those, in 64-bit lanes. `quad_gemm` and `byte_gemm` take the usual 8-bit products before them.
 """
 
 from ...isa import costs
@@ -11,14 +10,13 @@ from ...isa.types import PACK_DEPTH, Array, Type
 from ..jit import inline, inner
 from ..kernel_builds import variant
 from ..records import BITS, BYTES, LAST_LANE, LOW, Record
-from ..workspace import SCRATCH_BYTES, SLACK
+from ..workspace import SLACK
 from . import lanes
-from .core import Core, store_saturated
+from .core import ZEROS, Core, store_saturated
 from .lanes import WIDTH, Lanes, load_lanes, times32
 from .microkernel import (
     BLOCKING,
     PAIR_DOTS,
-    QUAD_DOTS,
     ROW_PITCH,
     TILE_PITCH,
     add_words,
@@ -28,16 +26,16 @@ from .microkernel import (
     widen_quads,
 )
 from .moves import flow
+from .tiles import pass_depth
 from .vectors import gather_words, load_scalar, store_first
 from .wide_alu import extend
 
-_QUADS, _PAIRS, _WIDE = 0, 1, 2
+_PAIRS, _WIDE = 0, 1
 _MAC = OPCODES["mac"]
 _I8, _I32 = Type.i8.value, Type.i32.value
 _ROWS, _VECTORS = BLOCKING[variant()]
 _FEW_ROWS = 2
-_HAS_QUADS = variant() in QUAD_DOTS
-_DEPTH, _SLAB = 1024, 256  # the most of k and n that one pass takes
+_DEPTH, _SLAB = 512, 256  # the most of k and n that one pass takes
 _VECTOR_BYTES = 4 * WIDTH
 
 # The scratch memory: packed rows of x, a tile of sums, the zero point's sums, and two buffers of weights.
@@ -45,39 +43,19 @@ _TILE = 16 * ROW_PITCH
 _ZERO_SUMS = _TILE + 16 * TILE_PITCH
 _PANELS = _ZERO_SUMS + 4 * _SLAB + _VECTOR_BYTES
 _GATHERED = _PANELS + 4 * _DEPTH * _SLAB
-_ZEROS = _GATHERED + 4 * _DEPTH * _SLAB + SLACK  # never written: other kernels use only the start
-assert _ZEROS + _VECTOR_BYTES <= SCRATCH_BYTES
+assert _GATHERED + 4 * _DEPTH * _SLAB + SLACK <= ZEROS
 
 _pairs_many, _pairs_few, _pairs_many_narrow, _pairs_few_narrow = (
     microkernel(PAIR_DOTS[variant()], rows, vectors)
     for vectors in (_VECTORS, 1)
     for rows in (_ROWS, _FEW_ROWS)
 )
-_quads_many, _quads_few, _quads_many_narrow, _quads_few_narrow = (
-    microkernel(QUAD_DOTS.get(variant(), PAIR_DOTS[variant()]), rows, vectors)
-    for vectors in (_VECTORS, 1)
-    for rows in (_ROWS, _FEW_ROWS)
-)
 
 
 @inline
-def _multiply_tile(
-    quads: bool,
-    few: bool,
-    narrow: bool,
-    scratch: int,
-    weights: int,
-    step: int,
-    block: int,
-    steps: int,
-) -> None:
-    arguments = (scratch + _TILE, scratch, weights, step, block, steps)
-    if _HAS_QUADS and quads:
-        if narrow:
-            _quads_few_narrow(*arguments) if few else _quads_many_narrow(*arguments)
-        else:
-            _quads_few(*arguments) if few else _quads_many(*arguments)
-    elif narrow:
+def _multiply_tile(few: bool, narrow: bool, scratch: int, weights: int, steps: int) -> None:
+    arguments = (scratch + _TILE, scratch, weights, _VECTOR_BYTES, steps * _VECTOR_BYTES, steps)
+    if narrow:
         _pairs_few_narrow(*arguments) if few else _pairs_many_narrow(*arguments)
     else:
         _pairs_few(*arguments) if few else _pairs_many(*arguments)
@@ -87,10 +65,8 @@ def _multiply_tile(
 def _path(ins: Record) -> int:
     a_bits, b_bits = BITS[ins.a.type], BITS[ins.b.type]
     signed_or_small = b_bits <= 8 or (LOW[ins.b.type] < 0 and ins.b_zero == 0)
-    if a_bits + b_bits > 24 or ins.shift or ins.block or not signed_or_small:
-        return _WIDE
-    plain = ins.opcode == _MAC and ins.b.type == _I8 and a_bits == 8 and ins.b_zero == 0
-    return _QUADS if _HAS_QUADS and plain else _PAIRS
+    is_wide = a_bits + b_bits > 24 or ins.shift or ins.block or not signed_or_small
+    return _WIDE if is_wide else _PAIRS
 
 
 @inline
@@ -169,12 +145,9 @@ def _prepare_panels(
 
 
 @inline
-def _pack_row(a_type: int, a_zero: int, path: int, target: int, source: int, depth: int) -> None:
+def _pack_row(a_type: int, a_zero: int, target: int, source: int, depth: int) -> None:
     """One PE's activations as the micro-kernel takes them, with zeros up to a whole quad."""
-    if path == _QUADS:
-        for done in range(0, depth, _VECTOR_BYTES):
-            flip_bits(target + done, source + done, 0x80808080 if a_type == _I8 else 0)
-    elif BYTES[a_type] == 1:
+    if BYTES[a_type] == 1:
         flip, zero = -LOW[a_type], a_zero - LOW[a_type]
         for done in range(0, depth, 2 * WIDTH):
             widen_bytes(target + 2 * done, source + done, flip, zero)
@@ -182,7 +155,7 @@ def _pack_row(a_type: int, a_zero: int, path: int, target: int, source: int, dep
         for done in range(0, 2 * depth, _VECTOR_BYTES):
             flip_bits(target + done, source + done, 0 if LOW[a_type] else 0x80008000)
     if depth % PACK_DEPTH:
-        store_first(target + depth * (1 if path == _QUADS else 2), _I8, lanes.broadcast(0), WIDTH)
+        store_first(target + 2 * depth, _I8, lanes.broadcast(0), WIDTH)
 
 
 @inline
@@ -195,7 +168,6 @@ def _accumulate(address: int, element_type: int, value: Lanes, count: int, keep:
 def _narrow_pass(
     ins: Record,
     core: Core,
-    path: int,
     pes: Array,
     sources: Array,
     group: int,
@@ -211,11 +183,8 @@ def _narrow_pass(
         ins.a.address + k0 * BYTES[ins.a.type],
     )
     # Where packing cannot subtract the zero point, it runs as row -1 and its sums are subtracted.
-    if path == _QUADS:
-        extra_row = ins.a_zero != LOW[ins.a.type]
-    else:
-        extra_row = BYTES[ins.a.type] == 2 and ins.a_zero != LOW[ins.a.type] + 32768
-    steps = costs.ceil_div(depth, PACK_DEPTH) * (1 if path == _QUADS else 2)
+    extra_row = BYTES[ins.a.type] == 2 and ins.a_zero != LOW[ins.a.type] + 32768
+    steps = 2 * costs.ceil_div(depth, PACK_DEPTH)
     small = dst_type == _I32 and BITS[ins.a.type] + BITS[ins.b.type] <= 16
     a_type, a_zero, row = ins.a.type, ins.a_zero, -1 if extra_row else 0
     while row < len(pes):
@@ -231,31 +200,26 @@ def _narrow_pass(
                         lanes.broadcast(ins.a_zero),
                         WIDTH,
                     )
-            _pack_row(a_type, a_zero, path, scratch + index * ROW_PITCH, source, depth)
+            _pack_row(a_type, a_zero, scratch + index * ROW_PITCH, source, depth)
         channel = n0
         while channel < end:
-            narrow = _VECTORS == 1 or end - channel < (2 * WIDTH if path == _QUADS else WIDTH + 1)
-            if path == _QUADS:
-                weights, step = _packed_block(ins, core, group, channel, k0)
-                block = costs.packed_bytes(ins.k, WIDTH, 8)
-            else:
-                step, block = _VECTOR_BYTES, steps * _VECTOR_BYTES
-                weights = scratch + _PANELS + (channel - n0) // WIDTH * block
-            _multiply_tile(path == _QUADS, few, narrow, scratch, weights, step, block, steps)
+            narrow = _VECTORS == 1 or end - channel <= WIDTH
+            weights = scratch + _PANELS + (channel - n0) // WIDTH * steps * _VECTOR_BYTES
+            _multiply_tile(few, narrow, scratch, weights, steps)
             for vector in range(1 if narrow else 2):
                 tile = scratch + _TILE + vector * _VECTOR_BYTES
                 zero_sums = scratch + _ZERO_SUMS + 4 * (channel - n0)
                 if row < 0:
                     flip_bits(zero_sums, tile, 0)  # a copy
                 offsets, place = (
-                    zero_sums if extra_row else scratch + _ZEROS,
+                    zero_sums if extra_row else scratch + ZEROS,
                     dst_at + channel * dst_bytes,
                 )
                 for index in range(max(0, -row), rows):
                     sums, target = tile + index * TILE_PITCH, pes[row + index] + place
                     if small and end - channel >= WIDTH:
                         saturated += add_words(
-                            target, sums, offsets, target if keep else scratch + _ZEROS
+                            target, sums, offsets, target if keep else scratch + ZEROS
                         )
                     else:
                         total = load_lanes(sums, _I32) - load_lanes(offsets, _I32)
@@ -295,10 +259,7 @@ def product(
     """Runs `mac` or `mac.view`, and counts the accumulators that saturated."""
     path, gathered, saturated = _path(ins), core.scratch + _GATHERED, 0
     # A pass must fit a packed row, and keep its 32-bit sums from overflowing.
-    longest = (
-        _DEPTH if path == _QUADS else 512 if BITS[ins.a.type] + BITS[ins.b.type] <= 16 else 256
-    )
-    chunk = costs.round_up(costs.ceil_div(ins.k, costs.ceil_div(ins.k, longest)), PACK_DEPTH)
+    chunk = pass_depth(ins.k, _DEPTH if BITS[ins.a.type] + BITS[ins.b.type] <= 16 else _DEPTH // 2)
     for group in range(ins.active[0]):
         first, end = group * per_group, (group + 1) * per_group
         members, inputs = pes[first:end], sources[first:end]
@@ -308,12 +269,9 @@ def product(
                 if ins.opcode != _MAC:
                     _slab_of_view(ins, group, n0, k0, depth, work[0])
                     flow(ins.tensor, work[0], ins.grid, core.l2m, gathered, 0, False, at)
-                if path != _QUADS:
-                    _prepare_panels(ins, core, path, group, n0, k0, depth)
+                _prepare_panels(ins, core, path, group, n0, k0, depth)
                 if path == _WIDE:
                     saturated += _wide_pass(ins, core, members, inputs, n0, k0, depth)
                 else:
-                    saturated += _narrow_pass(
-                        ins, core, path, members, inputs, group, n0, k0, depth
-                    )
+                    saturated += _narrow_pass(ins, core, members, inputs, group, n0, k0, depth)
     return saturated

@@ -10,6 +10,7 @@ from .vectors import (
     INT,
     VectorType,
     call,
+    factor_of,
     filled,
     first_lanes,
     like,
@@ -71,7 +72,9 @@ def count_different(builder: Any, left: Any, right: Any, count: Any) -> Any:
 
 @operation(LANES, LANES, LANES)
 def scale_and_round(builder: Any, value: Any, word: Any) -> Any:
-    return scaled_and_rounded(builder, value, word, 2.0**32)
+    factor = factor_of(builder, word)
+    bounds = (filled(factor.type, sign * 2.0**32) for sign in (-1, 1))
+    return scaled_and_rounded(builder, value, factor, *bounds)
 
 
 @operation(LANES, LANES, INT, LANES)

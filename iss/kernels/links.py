@@ -4,7 +4,7 @@ from ..jit import inline, inner
 from ..records import BYTES, Record
 from .core import Core
 from .runs import copy_runs, fill_runs, pattern_of
-from .teams import part_of
+from .teams import lane_to_cut, part_of
 
 _BAND_PES = 128  # so that the rows that a band reads stay in the host's cache for all its taps
 
@@ -33,34 +33,38 @@ def _shift_band(ins: Record, origin: int, pitch: int, top: int, height: int, hol
     target = origin + ins.dst.address
     for _ in range(ins.taps[0]):
         (y, y_end), (right, phase_x) = _held(top + down, height, holders), leftmost
-        for _ in range(ins.taps[1]):
+        left = ins.taps[1]
+        while left:
+            # Taps that lie side by side in one PE go as one run.
+            taps = min(left, stride_x - phase_x) if ins.step[1] == 1 else 1
+            run, left = taps * size, left - taps
             x, x_end = _held(right, columns, ins.from_active[3])
             rows, runs = (y_end - y, row_bytes, row_bytes), (x_end - x, pitch, pitch)
             source = origin + (y + down) * row_bytes + (x + right) * pitch + ins.a.address
             source += (phase_y * stride_x + phase_x) * size
-            copy_runs(target + y * row_bytes + x * pitch, source, size, rows, runs)
+            copy_runs(target + y * row_bytes + x * pitch, source, run, rows, runs)
             for first, end in ((0, y), (y_end, height)):
                 if first < end:
                     rows, runs = (end - first, row_bytes, 0), (columns, pitch, 0)
-                    fill_runs(target + first * row_bytes, pattern, size, rows, runs)
+                    fill_runs(target + first * row_bytes, pattern, run, rows, runs)
             for first, end in ((0, x), (x_end, columns)):
                 if first < end:
                     rows, runs = (end - first, pitch, 0), (height, row_bytes, 0)
-                    fill_runs(target + first * pitch, pattern, size, rows, runs)
-            target += size
-            right, phase_x = _next_tap(right, phase_x, step_x, stride_x)
+                    fill_runs(target + first * pitch, pattern, run, rows, runs)
+            target += run
+            right, phase_x = _next_tap(right, phase_x + taps - 1, step_x, stride_x)
         down, phase_y = _next_tap(down, phase_y, step_y, stride_y)
 
 
 @inner
 def shift(ins: Record, core: Core, member: int, members: int) -> None:
-    """Threads share out the rows of all groups."""
-    rows, band = ins.active[2], max(1, _BAND_PES // ins.active[3])
-    first, end = part_of(ins.active[0] * ins.active[1] * rows, member, members)
-    while first < end:
-        (g, z), top = divmod(first // rows, ins.active[1]), first % rows
-        holders = ins.from_active[2] if g < ins.from_active[0] and z < ins.from_active[1] else 0
-        pe = ((g * ins.grid[1] + z) * ins.grid[2] + top) * ins.grid[3]
-        height = min(band, rows - top, end - first)
-        _shift_band(ins, core.lrm + pe * core.lrm_pitch, core.lrm_pitch, top, height, holders)
-        first += height
+    lane, band = lane_to_cut(ins, members), max(1, _BAND_PES // ins.active[3])
+    own = part_of(ins.active[lane], member, members)
+    first, end = own if lane == 2 else (0, ins.active[2])
+    for g in range(*own) if lane == 0 else range(ins.active[0]):
+        for z in range(*own) if lane == 1 else range(ins.active[1]):
+            holders = ins.from_active[2] if g < ins.from_active[0] and z < ins.from_active[1] else 0
+            for top in range(first, end, band):
+                pe = ((g * ins.grid[1] + z) * ins.grid[2] + top) * ins.grid[3]
+                origin = core.lrm + pe * core.lrm_pitch
+                _shift_band(ins, origin, core.lrm_pitch, top, min(band, end - top), holders)

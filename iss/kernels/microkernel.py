@@ -3,7 +3,7 @@
         weights: `vectors` blocks of 16 channels
         +--------+--------+
         | 16 x d | 16 x d |     one step: d values of k in each 32-bit lane
-        +--------+--------+     (d = 4 bytes with VNNI, else 2 16-bit words)
+        +--------+--------+     (d = 2 16-bit words; `tiles` has those of bytes)
  x  d   +--------+--------+
 +---+   |  acc   |  acc   |     each row's d values are broadcast to all lanes,
 |   |   |  acc   |  acc   |     and the accumulators stay in registers
@@ -32,13 +32,12 @@ def _portable(element: Any, signed_x: bool) -> Dot:
     depth = 32 // element.width
 
     def dot(builder: Any, total: Any, x: Any, weights: Any) -> Any:
-        narrow, wide = (ir.VectorType(t, WIDTH * depth) for t in (element, I32))
+        count = total.type.count * depth
+        narrow, wide = (ir.VectorType(t, count) for t in (element, I32))
         widen_x = builder.sext if signed_x else builder.zext
         left = widen_x(builder.bitcast(x, narrow), wide)
         products = builder.mul(left, builder.sext(builder.bitcast(weights, narrow), wide))
-        parts = [
-            pick(builder, products, products, range(k, WIDTH * depth, depth)) for k in range(depth)
-        ]
+        parts = [pick(builder, products, products, range(k, count, depth)) for k in range(depth)]
         for part in parts[1:]:
             parts[0] = builder.add(parts[0], part)
         return builder.add(total, parts[0])
@@ -51,22 +50,27 @@ def _avx512(builder: Any, total: Any, x: Any, weights: Any) -> Any:
     return builder.add(total, call(builder, "llvm.x86.avx512.pmaddw.d.512", _WORDS, *pairs))
 
 
+def eight_pairs(builder: Any, x: Any, weights: Any) -> Any:
+    pairs = (builder.bitcast(side, ir.VectorType(I16, WIDTH)) for side in (x, weights))
+    return call(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(I32, 8), *pairs)
+
+
 def _avx2(builder: Any, total: Any, x: Any, weights: Any) -> Any:
-    halves = []
-    for part in (range(8), range(8, 16)):
-        sides = (pick(builder, side, side, part) for side in (x, weights))
-        pairs = (builder.bitcast(side, ir.VectorType(I16, WIDTH)) for side in sides)
-        halves.append(call(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(I32, 8), *pairs))
-    return builder.add(total, pick(builder, halves[0], halves[1], range(WIDTH)))
+    low, high = (
+        eight_pairs(builder, *(pick(builder, side, side, part) for side in (x, weights)))
+        for part in (range(8), range(8, 16))
+    )
+    return builder.add(total, pick(builder, low, high, range(WIDTH)))
 
 
 def _vnni(builder: Any, total: Any, x: Any, weights: Any) -> Any:
     from llvmlite.binding import llvm_version_info
 
     # LLVM 22 retyped this intrinsic's operands from words to bytes.
-    operand = ir.VectorType(I8, 4 * WIDTH) if llvm_version_info[0] >= 22 else _WORDS
+    lanes = total.type.count
+    operand = ir.VectorType(I8, 4 * lanes) if llvm_version_info[0] >= 22 else total.type
     quads = (builder.bitcast(side, operand) for side in (x, weights))
-    return call(builder, "llvm.x86.avx512.vpdpbusd.512", _WORDS, total, *quads)
+    return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total.type, total, *quads)
 
 
 PAIR_DOTS: dict[str, Dot] = {

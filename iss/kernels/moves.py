@@ -138,31 +138,39 @@ def _move_block(
 
 
 @inner
+def _stays_inside(view: Record, element: Record, axis: int) -> bool:
+    """Whether every coordinate that the lanes reach along an axis is in the view."""
+    least = most = element.at[axis]
+    for lane in range(len(element.count)):
+        if element.axis[lane] == axis:
+            reach = element.step[lane] * (element.count[lane] - 1)
+            least, most = least + min(reach, 0), most + max(reach, 0)
+    return bool(least >= 0 and most < view.shape[axis])
+
+
+@inner
 def _is_irregular(view: Record, element: Record, lane: int) -> bool:
     """Whether a lane's addresses are unevenly spaced, by a divisor or by clamping."""
     if not element.step[lane]:
         return False
-    axis, reach = element.axis[lane], 0
-    for other in range(len(element.count)):
-        if element.axis[other] == axis:
-            if element.step[other] < 0:
-                return bool(view.clamp) or element.divisor[axis] > 1
-            reach += element.step[other] * (element.count[other] - 1)
-    crosses_edge = element.at[axis] < 0 or element.at[axis] + reach >= view.shape[axis]
-    return element.divisor[axis] > 1 or (bool(view.clamp) and crosses_edge)
+    axis = element.axis[lane]
+    return element.divisor[axis] > 1 or (
+        bool(view.clamp) and not _stays_inside(view, element, axis)
+    )
 
 
 @inline
 def _choose_block(
     view: Record, element: Record, grid: Array, pitch: int, first_lane: int
 ) -> _Block:
-    """The innermost two PE lanes that are evenly spaced, and have an axis to themselves."""
+    """The innermost two PE lanes that are evenly spaced, and share no axis that has an edge in reach."""
     run = 1 if _is_irregular(view, element, LAST_LANE) else element.count[LAST_LANE]
     axes = (run > 1 and element.step[LAST_LANE] != 0) << element.axis[LAST_LANE]
     y_lane, ys, y_pitch, x_lane, xs, x_pitch = -1, 1, 0, -1, 1, 0
     for lane in range(X_LANE, first_lane - 1, -1):
         count, axis = element.count[lane], (element.step[lane] != 0) << element.axis[lane]
-        if ys == 1 and count > 1 and not axes & axis and not _is_irregular(view, element, lane):
+        is_free = ys == 1 and count > 1 and not _is_irregular(view, element, lane)
+        if is_free and (not axes & axis or _stays_inside(view, element, element.axis[lane])):
             axes |= axis
             if xs == 1:
                 x_lane, xs, x_pitch = lane, count, pitch

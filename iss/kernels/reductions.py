@@ -5,16 +5,17 @@ from ...isa.types import Array, Type
 from ..jit import inline, inner
 from ..records import BITS, BYTES, HIGH, LOW, Record
 from . import lanes, words
-from .core import PES_AT_A_TIME, Core, store_saturated
+from .core import Core, store_saturated
 from .lanes import WIDTH, Lanes, load_lanes, times32
 from .vectors import greater, if_less, lesser, store_first
-from .words import EIGHT, accumulate, load_words
+from .words import EIGHT, Words, accumulate, load_like
 
 _MAC_EACH, _SUM, _SQUARE, _LARGEST, _LEAST = (
     OPCODES[name]
     for name in ("mac.each", "reduce.sum", "reduce.square", "reduce.max", "reduce.min")
 )
-_U8, _I8, _I32 = Type.u8.value, Type.i8.value, Type.i32.value
+_U8, _I32 = Type.u8.value, Type.i32.value
+_SLAB = 256  # the most channels whose weights the scratch memory holds
 _LONGEST_SUM = 128  # of 24-bit terms, that 32 bits are sure to hold
 
 
@@ -72,108 +73,125 @@ def _wide_reduction(ins: Record, core: Core, pes: Array, sources: Array, per_gro
 
 
 @inline
+def _spell_out_weights(ins: Record, core: Core, group: int, first: int, end: int) -> None:
+    """For each 16 channels, [1 + k][16] words: what the zero point of `a` adds, and the weights."""
+    like, target, b_type = words.sixteen(), core.scratch, ins.b.type
+    for channel in range(first, end, 16):
+        start, weight = like, like + 1
+        for row in range(ins.k):
+            if ins.opcode == _MAC_EACH:
+                at = ((group * ins.k + row) * ins.n + channel) * BYTES[b_type]
+                weight = load_like(core.l2m + ins.b.address + at, b_type, like) - ins.b_zero
+            words.store_words(target + 64 * (row + 1), weight)
+            start = start - weight * ins.a_zero
+        words.store_words(target, start)
+        target += 64 * (ins.k + 1)
+
+
+@inline
 def _weighted_sums(
-    ins: Record, core: Core, pes: Array, sources: Array, group: int, a_type: int
+    ins: Record,
+    scratch: int,
+    pes: Array,
+    sources: Array,
+    span: tuple[int, int, int],
+    like: Words,
+    a_type: int,
+    k: int,
 ) -> int:
     """`mac.each` in words, and `reduce.sum` as the same with weights of 1."""
-    k, n, keep, saturated, scratch = ins.k, ins.n, ins.keep > 0, 0, core.scratch
-    a_row, b_row = n * BYTES[a_type], n * BYTES[ins.b.type]
-    for first in range(0, n, EIGHT):
-        start, b_at = (
-            words.broadcast(0),
-            ins.b.address + group * k * b_row + first * BYTES[ins.b.type],
-        )
-        for row in range(k):
-            weight = words.broadcast(1)
-            if ins.opcode == _MAC_EACH:
-                weight = load_words(core.l2m + b_at + row * b_row, ins.b.type) - ins.b_zero
-            store_first(scratch + 4 * EIGHT * row, _I32, weight, EIGHT)
-            start = start - weight * ins.a_zero
-        a_at, dst_at = ins.a.address + first * BYTES[a_type], ins.dst.address + 4 * first
-        for member in range(len(pes)):
-            pe, total, source, row = pes[member], start, sources[member] + a_at, 0
-            while row + 3 <= k:  # most windows are 3x3
-                for tap in range(3):
-                    weight = load_words(scratch + 4 * EIGHT * (row + tap), _I32)
-                    total = total + load_words(source + tap * a_row, a_type) * weight
-                row, source = row + 3, source + 3 * a_row
-            while row < k:
-                weight = load_words(scratch + 4 * EIGHT * row, _I32)
-                total, row, source = (
-                    total + load_words(source, a_type) * weight,
-                    row + 1,
-                    source + a_row,
-                )
-            saturated += accumulate(pe + dst_at, total, n - first, keep)
-    return saturated
-
-
-@inline
-def _four_channel_sums(ins: Record, core: Core, pes: Array, sources: Array, group: int) -> int:
-    """`mac.each` on four channels of u8, whose rows go two to a vector."""
-    pairs, keep, saturated, scratch = (ins.k + 1) // 2, ins.keep > 0, 0, core.scratch
-    start, b_row = words.broadcast(0), 4 * BYTES[ins.b.type]
-    for pair in range(pairs):
-        weight = load_words(
-            core.l2m + ins.b.address + (group * ins.k + 2 * pair) * b_row, ins.b.type
-        )
-        store_first(scratch + 4 * EIGHT * pair, _I32, weight - ins.b_zero, EIGHT)
-    store_first(scratch + 16 * ins.k, _I32, start, EIGHT)
-    for pair in range(pairs):
-        start = start - load_words(scratch + 4 * EIGHT * pair, _I32) * ins.a_zero
-    a_at, dst_at = ins.a.address, ins.dst.address
+    (start, end, count), keep, saturated = span, ins.keep > 0, 0
+    a_at, a_row, dst_at = ins.a.address, ins.n * BYTES[a_type], ins.dst.address
     for member in range(len(pes)):
-        pe, source, total = pes[member], sources[member] + a_at, start
-        for pair in range(pairs):
-            weight = load_words(scratch + 4 * EIGHT * pair, _I32)
-            total = total + load_words(source + EIGHT * pair, _U8) * weight
-        saturated += accumulate(pe + dst_at, words.add_halves(total), 4, keep)
+        pe, first = pes[member], start
+        while first < end:
+            weights = scratch + ((first & _SLAB - 1) >> 4) * 64 * (k + 1) + 4 * (first & 15)
+            total, source = load_like(weights, _I32, like), sources[member] + a_at
+            source, row = source + first * BYTES[a_type], 0
+            while row < k:
+                total = total + _weighted(source, weights + 64, a_type, like)
+                if k == 9:  # most windows are 3x3
+                    total = total + _weighted(source + a_row, weights + 128, a_type, like)
+                    total = total + _weighted(source + 2 * a_row, weights + 192, a_type, like)
+                taps = 3 if k == 9 else 1
+                row, source, weights = row + taps, source + taps * a_row, weights + 64 * taps
+            saturated += accumulate(pe + dst_at + 4 * first, total, count, keep)
+            first += words.width_of(like)
     return saturated
 
 
 @inline
-def _extremes(ins: Record, pes: Array, a_type: int) -> None:
-    opcode, k, n, keep, dst_type = ins.opcode, ins.k, ins.n, ins.keep > 0, ins.dst.type
-    low, high, a_row = LOW[dst_type], HIGH[dst_type], n * BYTES[a_type]
-    for first in range(0, n, EIGHT):
-        a_at, dst_at = (
-            ins.a.address + first * BYTES[a_type],
-            ins.dst.address + first * BYTES[dst_type],
-        )
-        for pe in pes:
-            total = load_words(pe + a_at, a_type)
+def _weighted(source: int, weights: int, a_type: int, like: Words) -> Words:
+    return load_like(source, a_type, like) * load_like(weights, _I32, like)
+
+
+@inline
+def _extremes(
+    ins: Record, pes: Array, span: tuple[int, int, int], like: Words, a_type: int
+) -> None:
+    (start, end, count), opcode, k, keep, dst_type = (
+        span,
+        ins.opcode,
+        ins.k,
+        ins.keep > 0,
+        ins.dst.type,
+    )
+    low, high, a_row = LOW[dst_type], HIGH[dst_type], ins.n * BYTES[a_type]
+    a_at, dst_at = ins.a.address, ins.dst.address
+    for pe in pes:
+        for first in range(start, end, words.width_of(like)):
+            source, target = (
+                pe + a_at + first * BYTES[a_type],
+                pe + dst_at + first * BYTES[dst_type],
+            )
+            total = load_like(source, a_type, like)
             for row in range(1, k):
-                total = _combine(opcode, total, load_words(pe + a_at + row * a_row, a_type))
+                total = _combine(opcode, total, load_like(source + row * a_row, a_type, like))
             if keep:
-                total = _combine(opcode, total, load_words(pe + dst_at, dst_type))
-            store_first(pe + dst_at, dst_type, lesser(greater(total, low), high), n - first)
+                total = _combine(opcode, total, load_like(target, dst_type, like))
+            store_first(target, dst_type, lesser(greater(total, low), high), count)
+
+
+@inner
+def _in_words(
+    ins: Record, core: Core, pes: Array, sources: Array, first: int, end: int, like: Words
+) -> int:
+    """Whole vectors, or a part of one. Constant arguments give the usual case a loop of its own."""
+    width, a_type = words.width_of(like), ins.a.type
+    span, given = (first, end, min(width, end - first)), (ins, core.scratch, pes, sources)
+    if ins.opcode in (_LARGEST, _LEAST):
+        _extremes(ins, pes, span, like, a_type)
+        return 0
+    if a_type == _U8 and ins.k == 9 and end - first >= width:
+        return _weighted_sums(*given, (first, end, width), like, _U8, 9)
+    return _weighted_sums(*given, span, like, a_type, ins.k)
 
 
 @inner
 def reduce(ins: Record, core: Core, pes: Array, sources: Array, per_group: int) -> int:
     """Runs a reduce or mac.each, and counts the 32-bit results that saturated."""
-    opcode, a_type, saturated = ins.opcode, ins.a.type, 0
-    term_bits = BITS[a_type] + (BITS[ins.b.type] if opcode == _MAC_EACH else 0)
+    opcode, groups, saturated = ins.opcode, ins.active[0], 0
+    term_bits = BITS[ins.a.type] + (BITS[ins.b.type] if opcode == _MAC_EACH else 0)
     small = term_bits <= 24 and ins.k <= _LONGEST_SUM and ins.dst.type == _I32 and not ins.shift
     sums = small and opcode in (_MAC_EACH, _SUM)
     compares = opcode in (_LARGEST, _LEAST) and BITS[ins.dst.type] <= 32
     if not sums and not (compares and (ins.n > 1 or ins.k < WIDTH)):
         return _wide_reduction(ins, core, pes, sources, per_group)
-    for group in range(ins.active[0]):
-        end = (group + 1) * per_group
-        batch = PES_AT_A_TIME if ins.n > EIGHT else per_group
-        for first in range(group * per_group, end, batch):
-            last = min(first + batch, end)
-            some, inputs = pes[first:last], sources[first:last]
-            # A constant type gives the usual cases loops of their own.
-            if compares:
-                _extremes(ins, some, _U8) if a_type == _U8 else _extremes(ins, some, a_type)
-            elif a_type == _U8 and ins.n == 4 and opcode == _MAC_EACH:
-                saturated += _four_channel_sums(ins, core, some, inputs, group)
-            elif a_type == _U8:
-                saturated += _weighted_sums(ins, core, some, inputs, group, _U8)
-            elif a_type == _I8:
-                saturated += _weighted_sums(ins, core, some, inputs, group, _I8)
+    if opcode != _MAC_EACH:  # the groups do not differ
+        groups, per_group = 1, groups * per_group
+    for group in range(groups):
+        members = slice(group * per_group, (group + 1) * per_group)
+        given, first = (ins, core, pes[members], sources[members]), 0
+        while first < ins.n:
+            end = min(ins.n, (first | _SLAB - 1) + 1)
+            if sums and not first % _SLAB:
+                _spell_out_weights(ins, core, group, first, end)
+            width, last = words.widest_run(first, end)
+            if width == 16:
+                saturated += _in_words(*given, first, last, words.sixteen())
+            elif width == EIGHT:
+                saturated += _in_words(*given, first, last, words.eight())
             else:
-                saturated += _weighted_sums(ins, core, some, inputs, group, a_type)
+                saturated += _in_words(*given, first, last, words.four())
+            first = last
     return saturated

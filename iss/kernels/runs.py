@@ -13,7 +13,7 @@ from .vectors import I8, I64, INT, VOID, load_at, operation, splat, store_at
 # A count of runs, and the step between them in the target and in the source.
 Axis = tuple[int, int, int]
 ONCE = (1, 0, 0)
-_WIDEST = 32
+_WIDEST = 64
 
 
 def _in_chunks(
@@ -40,7 +40,7 @@ def _in_chunks(
     # A copy for each caller would double the first run's wait.
     builder.function.attributes.add("noinline")
     after = builder.append_basic_block()
-    for width in (_WIDEST, 16, 8, 4, 2, 1):
+    for width in (_WIDEST, 32, 16, 8, 4, 2, 1):
 
         def at(places: Sequence[Any], offset: Any = None, width: int = width) -> None:
             chunk(width, *(builder.add(place, offset or I64(0)) for place in places))

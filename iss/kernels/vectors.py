@@ -13,9 +13,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from ...isa.types import SCALE_EXPONENT_BIAS, Type
+from ..kernel_builds import variant
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 INT, VOID = types.int64, types.void
+_HAS_MASKS = variant() in ("vnni", "avx512")  # other hosts run masked stores very slowly
 _STORED = [element for element in Type if not element.is_packed]
 
 
@@ -128,6 +130,7 @@ for _name, _method in {
 
 
 prefetch = operation(VOID, INT)(prefetch_at)
+write_address = operation(VOID, INT, INT)(store_at)
 
 
 @operation(EITHER, EITHER, EITHER, EITHER, EITHER)
@@ -217,8 +220,16 @@ def store_first(builder: Any, address: Any, element_type: Any, value: Any, count
     width = value.type.count
     spare = builder.ptrtoint(cgutils.alloca_once(builder, value.type), I64)
 
-    def in_pieces(size: int) -> None:
-        # Not a masked store, which some hosts run very slowly.
+    def masked(new: Any) -> None:
+        pointer, mask = (
+            builder.inttoptr(address, I8.as_pointer()),
+            first_lanes(builder, count, width),
+        )
+        name = f"llvm.masked.store.v{width}{new.type.element}.p0"
+        call(builder, name, ir.VoidType(), new, pointer, I32(1), mask)
+
+    def in_pieces(new: Any, size: int) -> None:
+        store_at(builder, spare, new)
         for lanes in (width >> power for power in range(1, width.bit_length())):
             with builder.if_then(builder.trunc(builder.udiv(count, I64(lanes)), ir.IntType(1))):
                 done = builder.mul(builder.and_(count, I64(-2 * lanes)), I64(size))
@@ -230,26 +241,27 @@ def store_first(builder: Any, address: Any, element_type: Any, value: Any, count
         with builder.if_else(builder.icmp_signed(">=", count, I64(width))) as (whole, part):
             with whole:
                 store_at(builder, address, new)
-            with part, builder.if_else(builder.icmp_signed("==", count, I64(4))) as (four, other):
-                with four:
-                    store_at(builder, address, pick(builder, new, new, range(4)))
-                with other:
-                    store_at(builder, spare, new)
-                    in_pieces(element.bytes)
+            with part:
+                masked(new) if _HAS_MASKS else in_pieces(new, element.bytes)
 
     _by_type(builder, element_type, emit, value.type.element.width, by_width=True)
 
 
-def scaled_and_rounded(builder: Any, value: Any, word: Any, bound: float) -> Any:
-    """The core of `requant`, held within `bound`. The host's float32 has its very roundings."""
-    single, words = like(value, ir.FloatType()), like(value, I32)
+def factor_of(builder: Any, word: Any) -> Any:
+    """The float32 that a scale word stands for."""
+    single, words = like(word, ir.FloatType()), like(word, I32)
     word = builder.trunc(word, words)
     mantissa = builder.sitofp(builder.and_(word, filled(words, 0xFFFFFF)), single)
     field = builder.and_(builder.lshr(word, filled(words, 24)), filled(words, 127))
     exponent = builder.add(field, filled(words, 127 - SCALE_EXPONENT_BIAS))
-    power = builder.bitcast(builder.shl(exponent, filled(words, 23)), single)
-    product = builder.fmul(builder.sitofp(value, single), builder.fmul(mantissa, power))
-    for relation, limit in (("<", filled(single, bound)), (">", filled(single, -bound))):
+    return builder.fmul(mantissa, builder.bitcast(builder.shl(exponent, filled(words, 23)), single))
+
+
+def scaled_and_rounded(builder: Any, value: Any, factor: Any, *bounds: Any) -> Any:
+    """The core of `requant`, held between two floats if any are given. The host's float32 has its very roundings."""
+    single = factor.type
+    product = builder.fmul(builder.sitofp(value, single), factor)
+    for relation, limit in zip("><", bounds, strict=False):
         product = builder.select(builder.fcmp_ordered(relation, product, limit), product, limit)
     return builder.fptosi(
         call(builder, f"llvm.rint.v{single.count}f32", single, product), value.type

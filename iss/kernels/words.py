@@ -1,4 +1,4 @@
-"""Vectors of eight 32-bit integers: one host register, and a better fit for a PE's short rows.
+"""Vectors of 32-bit integers: eight, or as many as a given vector has, to fit a PE's rows.
 
 They can overflow, so the kernels that use them check for that, and then turn to `lanes`.
 """
@@ -11,23 +11,28 @@ from numba import types
 from ...isa.types import Type
 from ..jit import inline
 from .core import store_saturated
-from .lanes import LANES, load_lanes
+from .lanes import LANES, WIDTH, load_lanes
 from .vectors import (
+    EITHER,
     I32,
+    I64,
     INT,
+    VOID,
     VectorType,
     call,
+    factor_of,
     filled,
     first_lanes,
+    like,
     load_widened,
     operation,
     pick,
     scaled_and_rounded,
+    store_at,
     store_first,
 )
 
 EIGHT = 8
-ROUNDING_LIMIT = 1 << 30
 Words = Any
 WORDS = VectorType(I32, EIGHT)
 _I32 = Type.i32.value
@@ -43,9 +48,52 @@ def load_words(builder: Any, address: Any, element_type: Any) -> Any:
     return load_widened(builder, address, element_type, WORDS.llvm)
 
 
-@operation(WORDS, WORDS, WORDS)
-def scale_and_round(builder: Any, value: Any, word: Any) -> Any:
-    return scaled_and_rounded(builder, value, word, float(ROUNDING_LIMIT))
+def _zeros(width: int) -> Any:
+    kind = VectorType(I32, width)
+    return operation(kind)(lambda builder: filled(kind.llvm, 0))
+
+
+four, eight, sixteen = map(_zeros, (4, EIGHT, 16))
+
+
+@operation(INT, EITHER)
+def width_of(builder: Any, model: Any) -> Any:
+    return I64(model.type.count)
+
+
+@operation(EITHER, INT, INT, EITHER)
+def load_like(builder: Any, address: Any, element_type: Any, model: Any) -> Any:
+    return load_widened(builder, address, element_type, model.type)
+
+
+@inline
+def widest_run(first: int, end: int) -> tuple[int, int]:
+    """The width of vector for the elements from `first` on, and where it stops serving.
+
+    That is after whole vectors, or after a part of one.
+    """
+    left = end - first
+    width = 16 if left >= 16 else EIGHT if left > 4 else 4
+    return width, first + (left & -width) if left >= width else end
+
+
+@operation(EITHER, EITHER)
+def factor_bits(builder: Any, word: Any) -> Any:
+    return builder.bitcast(factor_of(builder, word), word.type)
+
+
+@operation(EITHER, EITHER, EITHER)
+def scale_and_round(builder: Any, value: Any, bits: Any) -> Any:
+    """`bits` are from `factor_bits`. The result must fit."""
+    return scaled_and_rounded(builder, value, builder.bitcast(bits, like(bits, ir.FloatType())))
+
+
+@operation(EITHER, EITHER, EITHER, EITHER, EITHER)
+def scale_between(builder: Any, value: Any, bits: Any, *bounds: Any) -> Any:
+    """As `scale_and_round`, held between two integers that a float32 holds."""
+    single = like(bits, ir.FloatType())
+    limits = (builder.sitofp(bound, single) for bound in bounds)
+    return scaled_and_rounded(builder, value, builder.bitcast(bits, single), *limits)
 
 
 def any_sign(builder: Any, flags: Any) -> Any:
@@ -56,21 +104,22 @@ def any_sign(builder: Any, flags: Any) -> Any:
     return call(builder, "llvm.expect.i1", found.type, found, found.type(0))
 
 
-@operation(types.boolean, WORDS, INT)
+@operation(types.boolean, EITHER, INT)
 def any_negative(builder: Any, flags: Any, count: Any) -> Any:
     """Among the first `count`."""
-    chosen = builder.sext(first_lanes(builder, count, EIGHT), WORDS.llvm)
+    chosen = builder.sext(first_lanes(builder, count, flags.type.count), flags.type)
     return any_sign(builder, builder.and_(flags, chosen))
 
 
-@operation(WORDS, WORDS)
-def add_halves(builder: Any, value: Any) -> Any:
-    return builder.add(value, pick(builder, value, value, range(EIGHT // 2, EIGHT + EIGHT // 2)))
+@operation(VOID, INT, EITHER)
+def store_words(builder: Any, address: Any, value: Any) -> None:
+    store_at(builder, address, value)
 
 
-@operation(LANES, WORDS)
+@operation(LANES, EITHER)
 def _as_lanes(builder: Any, value: Any) -> Any:
-    return builder.sext(pick(builder, value, value, range(2 * EIGHT)), LANES.llvm)
+    order = [lane % value.type.count for lane in range(WIDTH)]
+    return builder.sext(pick(builder, value, value, order), LANES.llvm)
 
 
 @inline
@@ -81,12 +130,12 @@ def overflow_flags(left: Words, right: Words, total: Words) -> Words:
 
 @inline
 def accumulate(address: int, sums: Words, count: int, keep: bool) -> int:
-    """Stores up to eight 32-bit sums, or with `keep` adds them. Counts those that saturate."""
+    """Stores up to a vector of 32-bit sums, or with `keep` adds them. Counts those that saturate."""
     if keep:
-        old = load_words(address, _I32)
+        old = load_like(address, _I32, sums)
         if any_negative(overflow_flags(old, sums, old + sums), count):
             exact = load_lanes(address, _I32) + _as_lanes(sums)
-            return store_saturated(address, _I32, exact, min(count, EIGHT))
+            return store_saturated(address, _I32, exact, min(count, width_of(sums)))
         sums = old + sums
     store_first(address, _I32, sums, count)
     return 0

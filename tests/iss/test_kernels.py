@@ -78,7 +78,7 @@ def words(operands):
 @pytest.mark.parametrize("mnemonic", semantics.ALU)
 def test_alu(mnemonic, seed):
     bench = Bench(seed)
-    rng, n, result = bench.rng, bench.pick(1, 3, 4, 8, 16, 21, 40), bench.pick(Type.i32, *WHOLE)
+    rng, n, result = bench.rng, bench.pick(1, 3, 4, 6, 8, 16, 21, 40), bench.pick(Type.i32, *WHOLE)
     declared = [
         operand.name
         for spec in INSTRUCTIONS
@@ -160,7 +160,7 @@ def test_products(mnemonic, seed):
 @pytest.mark.parametrize("mnemonic", ["mac", "mac.each"])
 def test_byte_products_saturate_and_count_it(mnemonic, seed):
     bench, each = Bench(seed), mnemonic == "mac.each"
-    rng, groups, n = bench.rng, bench.groups, bench.pick(3, 4, 4, 8, 13, 70)
+    rng, groups, n = bench.rng, bench.groups, bench.pick(3, 4, 4, 8, 13, 70, 262)
     k = bench.pick(1, 4, 9, 25) if each else bench.pick(3, 16, 27, 510)
     a_type, b_type = bench.pick(Type.u8, Type.u8, Type.i8), bench.pick(Type.i8, Type.u8)
     zeros = {"a_zero": int(values(rng, a_type)), "b_zero": int(values(rng, b_type))}
@@ -219,6 +219,29 @@ def test_results_past_32_bits_are_exact_before_they_saturate(mnemonic, seed):
     exact = semantics.elementwise(mnemonic, sources, Type.i64, **operands)
     assert np.array_equal(actual, exact.clip(result.low, result.high))
     assert bench.saturated == np.count_nonzero(actual != exact) * (result is Type.i32)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_usual_requants(seed):
+    """From accumulators to bytes, and from bytes to words with factors on both sides of what always fits."""
+    bench = Bench(seed)
+    rng, n, byte = (
+        bench.rng,
+        bench.pick(1, 3, 4, 6, 8, 13, 16, 45, 1061),
+        bench.pick(Type.u8, Type.i8),
+    )
+    a_type, result = (Type.i32, byte) if seed % 2 else (byte, Type.i32)
+    a = values(rng, a_type, bench.groups, bench.per_group, n)
+    if seed % 2:
+        b = values(rng, bench.pick(Type.i16, Type.i32), bench.groups, 1, n)
+        c = scale_word(2.0 ** rng.uniform(-30, 0, b.shape)).astype(np.int64)
+        texts = [bench.vector(Type.i32, each, "bus") for each in (b, c)]
+    else:
+        texts = b, c = bench.pick(0, -128, 255, 600), int(scale_word(2.0 ** rng.uniform(20, 25)))
+    operands = {"zero": bench.pick(0, -128, 131)} | bench.pick({}, {"low": 3, "high": 100})
+    line = f"requant a={bench.vector(a_type, a)} b={texts[0]} c={texts[1]} n={n} {words(operands)}"
+    expected = semantics.elementwise("requant", [a, b, c], result, **operands)
+    assert np.array_equal(bench.run(line, result, 0 * a), expected)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

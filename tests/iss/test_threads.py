@@ -9,7 +9,8 @@ from npulab.runtime import HWConfig, Job
 
 def memories(job, threads):
     run = job.start()
-    run.finish(threads=threads)
+    for _ in range(2):  # the second time, with the team of the first
+        run.finish(threads=threads)
     return [run.space.ext, run.space.probe, run.space.l2m, run.space.lrm, run.space.saturated]
 
 
