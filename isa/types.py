@@ -1,6 +1,7 @@
 """Element types, and the 32-bit word in which `requant` takes its scale."""
 
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ class Type(IntEnum):
     def is_packed(self) -> bool:
         return self >= Type.i4
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return TYPE_BITS[self]
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return max(1, TYPE_BITS[self] // 8)
 

@@ -1,9 +1,9 @@
 """The bytes of L2M that one run of an emitted instruction touches, and whether two runs can meet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ...isa.expr import Int, bounds
+from ...isa.expr import bounds
 from ...isa.syntax import Indexed, Statement
 from ...isa.table import ELEMENT_LANES, PE_LANES
 from ...isa.types import Type
@@ -28,27 +28,29 @@ class Box(NamedTuple):
         return False
 
 
-def box_of(op: Op, key: str, run: int, declared: Mapping[str, Statement]) -> Box:
-    """Holds all that the operand `key` of a load, a store or a matmul touches in the given run."""
+def boxes_of(
+    op: Op, key: str, runs: Iterable[int], declared: Mapping[str, Statement]
+) -> Iterator[Box]:
+    """Each holds all that the operand `key` of a load, a store or a matmul touches in one of the runs."""
     operands, ranges = op.statement.operands, dict[str, tuple[int, int]]()
-    for loop in reversed(op.loops):
-        run, turn = divmod(run, loop.trips)
-        ranges[loop.name] = turn, turn
-
-    def value(expression: Int) -> int:
-        return bounds(expression, ranges)[0]
-
-    grid = declared[operands["on"].name].operands
-    for lanes, counts in (
-        (PE_LANES, grid.get("active", grid["shape"])),
-        (ELEMENT_LANES, operands["each"]),
-    ):
-        ranges |= {lane: (0, value(count) - 1) for lane, count in zip(lanes, counts, strict=False)}
     element: Indexed = operands[key]
-    view = declared[element.name].operands
-    first, axes = value(view["base"]), []
-    for index, size, stride in zip(element.indices, view["shape"], view["strides"], strict=True):
-        low, high = (min(max(end, 0), value(size) - 1) for end in bounds(index, ranges))
-        first += min(low * stride, high * stride)
-        axes.append((abs(stride), high - low + 1))
-    return Box(first, Type[view["type"].name].bytes, tuple(axes))
+    grid, view = declared[operands["on"].name].operands, declared[element.name].operands
+    lanes = [
+        *zip(PE_LANES, grid.get("active", grid["shape"]), strict=False),
+        *zip(ELEMENT_LANES, operands["each"], strict=False),
+    ]
+    dims = list(zip(element.indices, view["shape"], view["strides"], strict=True))
+    element_bytes = Type[view["type"].name].bytes
+    for run in runs:
+        for loop in reversed(op.loops):
+            run, turn = divmod(run, loop.trips)
+            ranges[loop.name] = turn, turn
+        for lane, count in lanes:
+            ranges[lane] = 0, bounds(count, ranges)[0] - 1
+        first, axes = bounds(view["base"], ranges)[0], []
+        for index, size, stride in dims:
+            (low, high), last = bounds(index, ranges), bounds(size, ranges)[0] - 1
+            low, high = min(max(low, 0), last), min(max(high, 0), last)
+            first += (low if stride > 0 else high) * stride
+            axes.append((abs(stride), high - low + 1))
+        yield Box(first, element_bytes, tuple(axes))

@@ -10,7 +10,7 @@ from ...isa.expr import least
 from ...isa.kinds import Kind
 from ...isa.syntax import Statement
 from ...isa.table import Duty
-from .boxes import box_of
+from .boxes import boxes_of
 from .waits import Ends
 from .writer import Op, trips_of, turn_of
 
@@ -41,18 +41,15 @@ def _for_computing(earlier: Ends, later: Ends, kind: Kind) -> Iterator[tuple[Op,
 def _after_its_bytes(reader: Op, store: Op, declared: Mapping[str, Statement]) -> None:
     """The reader's first runs do not wait for the store's last, if those write other bytes."""
     stores, reads, key = trips_of(store.loops), trips_of(reader.loops), _READ_OPERAND[reader.duty]
-    first = box_of(reader, key, 0, declared)
-    last_runs = (
-        box_of(store, "dst", run, declared) for run in reversed(range(stores)[-_RUNS_COMPARED:])
-    )
-    passed = list(takewhile(first.is_apart_from, last_runs))
-    next_runs = (
-        box_of(reader, key, run, declared)
-        for run in range(1, reads)[: _RUNS_COMPARED * bool(passed)]
-    )
-    early = 1 + len(list(takewhile(lambda box: all(map(box.is_apart_from, passed)), next_runs)))
+    first_runs = boxes_of(reader, key, range(reads)[: 1 + _RUNS_COMPARED], declared)
+    last_runs = boxes_of(store, "dst", reversed(range(stores)[-_RUNS_COMPARED:]), declared)
+    passed = list(takewhile(next(first_runs).is_apart_from, last_runs))
+    if not passed:
+        reader.wait(store, stores)
+        return
+    early = 1 + len(list(takewhile(lambda box: all(map(box.is_apart_from, passed)), first_runs)))
     needed = stores - len(passed)
-    if passed and early < reads:
+    if early < reads:
         reader.wait(store, least(stores, needed + turn_of(reader.loops) // early * len(passed)))
     else:
         reader.wait(store, needed)

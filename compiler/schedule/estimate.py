@@ -13,12 +13,11 @@ import numpy as np
 
 from ...isa import costs
 from ...isa.costs import Count, Machine
-from ..lower.nests import Nest, PerChannel, Step
+from ..lower.nests import PerChannel, Step
 from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling, link_axes
 
-_FOLLOWED = (
-    0.9  # the share of nests that have weights after them; with 1, a long tail would look free
-)
+# The share of nests that have weights after them. With 1, a long tail would look free.
+_FOLLOWED = 0.9
 
 
 class OnChip(NamedTuple):
@@ -35,6 +34,27 @@ class Estimate(NamedTuple):
     channel_cycles: Count  # for which it holds the external channels
     l2m_bytes: Count
     drain: Count
+
+
+class Bounds(NamedTuple):
+    """An estimate that still leaves open how much L2M is free beside the nest."""
+
+    working: Count  # the cycles, if reading takes no longer
+    reading: Count
+    overhang: (
+        Count  # the part of `reading` in which the channel could bring the next nest's weights
+    )
+    channel_cycles: Count
+    l2m_bytes: Count
+    drain: Count
+
+    def estimate(self, room: float, machine: Machine) -> Estimate:
+        """The next weights go into half of what the nest leaves free of `room` bytes."""
+        free = (room - self.l2m_bytes) / 2 * 2**costs.RATE_BITS / machine.read_rate
+        reading = self.reading - np.minimum(np.maximum(free, 0), self.overhang)
+        return Estimate(
+            np.maximum(self.working, reading), self.channel_cycles, self.l2m_bytes, self.drain
+        )
 
 
 class _Traffic(NamedTuple):
@@ -207,16 +227,7 @@ def _fed_from_l2m(
     return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
 
 
-def _read_ahead(nest: Nest, l2m_bytes: Count, last_tile: Count, machine: Machine) -> Count:
-    """The part of a nest's last tile in which the channel brings the next one's weights, into half the free L2M.
-
-    A last slab's work is too long to count on that.
-    """
-    room = machine.l2m_size - l2m_bytes - sum(buffer.size for buffer in nest.tensors)
-    return np.clip(room / 2 * 2**costs.RATE_BITS / machine.read_rate, 0, _FOLLOWED * last_tile)
-
-
-def estimate(
+def bounds_of(
     tiling: Tiling,
     on_chip: OnChip,
     external: Collection[int],
@@ -224,7 +235,7 @@ def estimate(
     machine: Machine,
     pooled: Collection[int],
     known: dict[Hashable, _Traffic],
-) -> Estimate:
+) -> Bounds:
     """`external` are the steps whose tensors are in external memory, or `pooled`. In a block, weights stay whole.
 
     `known` keeps each operand's traffic for the next estimate of this batch on this machine.
@@ -267,12 +278,13 @@ def estimate(
         read_bound = (
             read + write + last_work + (machine.ext_latency_cycles if nest.store in external else 0)
         )
-    l2m_bytes = _l2m_bytes(tiling, external, in_block)
-    if not external and not in_block:
-        read_bound = read_bound - _read_ahead(nest, l2m_bytes, last_input + on_chip.drain, machine)
-    return Estimate(
-        cycles=largest(work_bound, read_bound, write_bound),
+    # Only the last tile counts: a last slab's work is too long to fill with the next nest's weights.
+    overhang = 0 if external or in_block else _FOLLOWED * (last_input + on_chip.drain)
+    return Bounds(
+        working=largest(work_bound, write_bound),
+        reading=read_bound,
+        overhang=overhang,
         channel_cycles=read + write,
-        l2m_bytes=l2m_bytes,
+        l2m_bytes=_l2m_bytes(tiling, external, in_block),
         drain=on_chip.drain + lead + tail,
     )

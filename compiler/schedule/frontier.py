@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...isa.costs import Count, Machine
 from ...isa.types import Array
 from ..lower.nests import Nest
-from .estimate import Estimate
+from .estimate import Bounds, Estimate
 from .tiling import Tiling
 
 
@@ -24,8 +25,10 @@ class Costed(NamedTuple):
     """A batch of tilings, with a row for each way of holding weights and a column for each tile shape."""
 
     tilings: Tiling
-    cost: Array
-    estimate: Estimate
+    bounds: Bounds
+    # What is added to its cycles, for what it keeps busy and for the L2M that it takes.
+    busy: Count
+    crowding: Count
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,6 @@ class Frontier:
     estimates: Estimate  # each field an array
     origins: Array  # each tiling's place among all those of `batches`
     batches: Sequence[Tiling]
-
-    @staticmethod
-    def of(found: Sequence[Costed]) -> "Frontier":
-        ends = np.cumsum([0, *(batch.tilings.slab.size for batch in found)])
-        table = np.empty((1 + len(Estimate._fields), ends[-1]))
-        for batch, first, end in zip(found, ends, ends[1:], strict=False):
-            for row, values in zip(table, (batch.cost, *batch.estimate), strict=True):
-                row[first:end].reshape(batch.tilings.slab.shape)[...] = values
-        costs, sizes = table[0], Estimate._make(table[1:]).l2m_bytes
-        order = np.zeros(0, int)
-        if len(costs):  # sorting is the dearest step, so it leaves out what either end beats
-            smallest, cheapest = sizes.argmin(), costs.argmin()
-            order = np.flatnonzero((sizes <= sizes[cheapest]) & (costs <= costs[smallest]))
-            order = order[np.argsort(sizes[order], kind="stable")]
-        least_before = np.minimum.accumulate(np.append(inf, costs[order]))[:-1]
-        kept = order[costs[order] < least_before]
-        batches = [batch.tilings for batch in found]
-        return Frontier(costs[kept], Estimate._make(table[1:, kept]), kept, batches)
 
     def __bool__(self) -> bool:
         return bool(len(self.costs))
@@ -85,3 +70,49 @@ class Frontier:
         tiling = batch.one(nest, *divmod(origin, len(batch.groups)))
         estimate = Estimate._make(float(part[place]) for part in self.estimates)
         return Choice(tiling, float(self.costs[place]), estimate)
+
+
+def _unbeaten(best: Array, worst: Array) -> Array:
+    """Of costs by rising need of L2M: those that at best are below what all before them cost at worst."""
+    return np.flatnonzero(best < np.minimum.accumulate(np.append(inf, worst))[:-1])
+
+
+@dataclass(frozen=True)
+class Contenders:
+    """The tilings that are on the frontier with some size of L2M, by rising need of it."""
+
+    table: Array  # a column for each, and a row for each figure of `Costed`
+    origins: Array
+    batches: Sequence[Tiling]
+
+    @staticmethod
+    def of(found: Sequence[Costed], machine: Machine) -> "Contenders":
+        ends = np.cumsum([0, *(batch.tilings.slab.size for batch in found)])
+        table = np.empty((2 + len(Bounds._fields), ends[-1]))
+        for batch, first, end in zip(found, ends, ends[1:], strict=False):
+            for row, values in zip(table, (batch.busy, batch.crowding, *batch.bounds), strict=True):
+                row[first:end].reshape(batch.tilings.slab.shape)[...] = values
+        worst, estimates = _costs(table, 0, machine)
+        has_overhang = any(np.ndim(batch.bounds.overhang) for batch in found)
+        best = _costs(table, inf, machine)[0] if has_overhang else worst
+        sizes, order = estimates.l2m_bytes, np.zeros(0, int)
+        if len(sizes):  # sorting is the dearest step, so it leaves out what either end beats
+            smallest, cheapest = sizes.argmin(), worst.argmin()
+            may_win = (sizes <= sizes[cheapest]) | (best < worst[cheapest])
+            order = np.flatnonzero(may_win & (best <= worst[smallest]))
+            order = order[np.argsort(sizes[order], kind="stable")]
+        kept = order[_unbeaten(best[order], worst[order])]
+        return Contenders(table[:, kept], kept, [batch.tilings for batch in found])
+
+    def frontier(self, room: float, machine: Machine) -> Frontier:
+        """`room` is the L2M beside the nest's tensors."""
+        costs, estimates = _costs(self.table, room, machine)
+        kept = _unbeaten(costs, costs)
+        figures = Estimate._make(part[kept] for part in estimates)
+        return Frontier(costs[kept], figures, self.origins[kept], self.batches)
+
+
+def _costs(table: Array, room: float, machine: Machine) -> tuple[Array, Estimate]:
+    busy, crowding, *bounds = table
+    estimates = Bounds._make(bounds).estimate(room, machine)
+    return estimates.cycles + busy + crowding, estimates

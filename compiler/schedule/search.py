@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...isa.costs import RATE_BITS, Machine, ceil_div
+from ...isa.costs import RATE_BITS, Count, Machine, ceil_div
 from ...isa.types import Array
 from ..lower.nests import Nest, PerChannel
 from ..lower.views import Buffer
-from .estimate import Estimate, OnChip, estimate
-from .frontier import Costed, Frontier
+from .estimate import Bounds, OnChip, bounds_of
+from .frontier import Contenders, Costed, Frontier
 from .kinds import tiler_of
 from .tiling import Level, Tiling
 
@@ -23,7 +23,7 @@ SLACK_WEIGHT = 0.05
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
 # Of the time that fills a tiling's L2M. The less it takes, the earlier it and its neighbours can be prefetched.
 _CROWDING = 0.01
-_MOST_SHARED = 2048  # frontiers
+_MOST_SHARED = 2048  # sets of contenders
 _AT_ONCE = 4096  # candidates; the arrays of more would leave the host's cache
 _NEAR = 1.15  # times the cycles of the fastest of its size
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
@@ -172,14 +172,14 @@ def array_candidates(
 
 
 @lru_cache(maxsize=4)
-def _frontiers_at_any_l2m(machine: Machine, busy_weight: float) -> dict[Hashable, Frontier]:
+def _contenders_at_any_l2m(machine: Machine, busy_weight: float) -> dict[Hashable, Contenders]:
     """Shared by design points that differ only in L2M's size."""
     return {}
 
 
 def forget_searches() -> None:
     _ANSWERS.clear()
-    _frontiers_at_any_l2m.cache_clear()
+    _contenders_at_any_l2m.cache_clear()
 
 
 class Search:
@@ -195,7 +195,7 @@ class Search:
         self.machine, self.pins, self.tiler = machine, pins, tiler_of(machine)
         self.frontiers: dict[Hashable, Frontier] = {}
         self.traffic: dict[Hashable, dict[Hashable, Any]] = {}  # for each batch of candidates
-        self.shared = _frontiers_at_any_l2m(machine._replace(l2m_size=0), self.busy_weight)
+        self.shared = _contenders_at_any_l2m(machine._replace(l2m_size=0), self.busy_weight)
         if len(self.shared) > _MOST_SHARED:
             self.shared.clear()
 
@@ -214,28 +214,30 @@ class Search:
         )
         problem = signature(nest), sizes, tuple(pins.items()), widest
         key = (*problem, external, pooled, in_block)
-        # Only a nest that has all its tensors in L2M counts on the room beside them.
-        frontiers = self.shared if external or in_block else self.frontiers
-        if (found := frontiers.get(key)) is None:
+        if key in self.frontiers:
+            return self.frontiers[key]
+        if key not in self.shared:
             is_staged = any(step <= nest.reduction for step in external)
             batches, candidates = [], array_candidates(nest, sizes, self.machine, pins, widest)
             for number, (tilings, on_chip) in enumerate(candidates):
                 known = self.traffic.setdefault((*problem, number), {})
                 for level in _STAGING_LEVELS if is_staged else (Level.INNER,):
                     staged = tilings.at_level(level)
-                    figures = estimate(
+                    bounds = bounds_of(
                         staged, on_chip, external, in_block, self.machine, pooled, known
                     )
-                    batches.append(self._costed(staged, on_chip, figures, in_block))
-            found = frontiers[key] = Frontier.of(batches)
+                    batches.append(self._costed(staged, on_chip, bounds, in_block))
+            self.shared[key] = Contenders.of(batches, self.machine)
+        room = self.machine.l2m_size - sum(buffer.size for buffer in nest.tensors)
+        found = self.frontiers[key] = self.shared[key].frontier(room, self.machine)
         return found
 
-    def _costed(self, tilings: Tiling, on_chip: OnChip, found: Estimate, in_block: bool) -> Costed:
-        busy = found.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
-        cost = found.cycles + self.busy_weight * busy
+    def _costed(self, tilings: Tiling, on_chip: OnChip, bounds: Bounds, in_block: bool) -> Costed:
+        busy = bounds.channel_cycles + on_chip.cycles * self.tiler.effort(tilings)
+        crowding: Count = 0
         if not in_block:
-            filling = found.l2m_bytes * (2**RATE_BITS / self.machine.read_rate)
-            cost = cost + _CROWDING * filling
+            filling = bounds.l2m_bytes * (2**RATE_BITS / self.machine.read_rate)
             # Weights that are used once gain nothing by staying, and would crowd out a prefetch.
-            cost = np.where((tilings.position_tiles == 1) & ~tilings.streamed, inf, cost)
-        return Costed(tilings, cost, found)
+            is_used_once = (tilings.position_tiles == 1) & ~tilings.streamed
+            crowding = np.where(is_used_once, inf, _CROWDING * filling)
+        return Costed(tilings, bounds, self.busy_weight * busy, crowding)
