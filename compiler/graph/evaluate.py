@@ -255,7 +255,7 @@ def synthetic_tensors(
     return {port.name: _synthetic(random, port, limits.get(port.name)) for port in ports}
 
 
-def _synthetic(random: np.random.Generator, port: Port, limit: int | None) -> Array:
+def _synthetic(random: "np.random.Generator", port: Port, limit: int | None) -> Array:
     assert port.dtype is not None and port.shape is not None
     is_real = is_float(port.dtype) and limit is None
     if "mask" in port.name.lower() and not is_real:

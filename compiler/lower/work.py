@@ -9,16 +9,23 @@ import numpy as np
 
 from ...isa.program import Product, Work
 from ...isa.table import TABLE, Duty
+from ...isa.types import Array
 from .nests import Lowered, Nest, PerChannel, Result
 from .views import Access, Buffer, Index
+
+
+def _each_once(values: Array) -> Array:
+    """`np.unique` would load NumPy's masked arrays, which takes longer than a small model's timing."""
+    ordered = np.sort(values, axis=None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
 
 def _distinct(index: Index, size: int, nest: Nest) -> int:
     """The coordinates inside the tensor that an index reaches."""
     places = np.array([index.offset])
     for dim, step in index.steps:
-        places = np.unique(np.add.outer(places, step * np.arange(nest.dims[dim].size)))
-    places = np.unique(places // index.divisor)
+        places = _each_once(np.add.outer(places, step * np.arange(nest.dims[dim].size)))
+    places = _each_once(places // index.divisor)
     return int(np.count_nonzero((places >= 0) & (places < size)))
 
 

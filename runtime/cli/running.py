@@ -36,6 +36,8 @@ def _write_views(
     critical_path: Path | None,
     l2m_map: Path | None,
 ) -> None:
+    if not (trace or listing or critical_path or l2m_map):
+        return
     from ...hwconfigs.writing import write_file
     from ..debug import views
     from ..report.table import as_text
