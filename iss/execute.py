@@ -15,6 +15,7 @@ from .footprint import (
 )
 from .jit import as_int, inner
 from .kernels import (
+    alike,
     alu,
     byte_gemm,
     exchanges,
@@ -78,12 +79,14 @@ def execute(
     With a team, each of its threads runs all of them, and takes its part of each.
     """
     member, members = space.member, len(space.steps)
+    alike.forget_all(space.alike)  # the caller may have changed LRM
     for position in range(start, end):
         number = order[position]
         pc, which = as_int(trace.pc[number]), as_int(trace.core[number])
         ins = resolve(code, frame, pc, as_int(trace.turn[number]), which)
         if is_idle(ins) or (is_probe(ins) and not capture):
             continue
+        alike.forget_written(ins, space.alike)
         has_rows, first = space.shared_lrm_size > 0 and ins.grid[0] > 0, 0
         pitch = row_pitch(ins, space.shared_lrm_size) if has_rows else space.lrm.shape[2]
         if members > 1:
@@ -109,6 +112,8 @@ def execute(
         elif ins.family == Family.DMA or ins.family == Family.FLOW:
             if not _move(ins, core, space):
                 return position
+            if not has_rows:
+                alike.note_load(ins, core, space.alike)
         elif ins.family == Family.SHIFT:
             links.shift(ins, core, member, members)
         else:
@@ -121,15 +126,16 @@ def execute(
             if is_sparse(ins):  # the kernels take it as plain weights that lie outside L2M
                 unpacking.spread_sparse(ins, lengths(ins)[2], space.l2m[which], space.dense)
                 ins.b.type, ins.b.address = _I8, as_int(space.dense.ctypes.data) - core.l2m
+            is_alike = ins.family == Family.PRODUCT and alike.is_a_alike(ins, core, space.alike)
             if ins.family == Family.SPREAD:
                 exchanges.spread(ins, space.pes, positions_of(ins.active))
                 count = 0
             elif ins.family == Family.COMBINE:
                 count = exchanges.combine(ins, space.pes, per_group)
             elif quad_gemm.IS_USED and quad_gemm.suits(ins):
-                count = quad_gemm.product(ins, core, space.pes, sources, per_group)
+                count = quad_gemm.product(ins, core, space.pes, sources, per_group, is_alike)
             elif byte_gemm.IS_USED and byte_gemm.suits(ins):
-                count = byte_gemm.product(ins, core, space.pes, sources, per_group)
+                count = byte_gemm.product(ins, core, space.pes, sources, per_group, is_alike)
             elif ins.family == Family.PRODUCT:
                 count = gemm.product(
                     ins, core, space.pes, sources, per_group, space.element, space.coordinates

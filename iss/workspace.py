@@ -16,7 +16,7 @@ SCRATCH_BYTES = 17 << 16
 LISTED_WORDS = 9
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 _OWN_BYTES = ("scratch", "windows", "dense")
-_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "saturated", "own", "cut")
+_OWN_ARRAYS = ("pes", "window_rows", "coordinates", "element", "alike", "saturated", "own", "cut")
 
 
 def _aligned(size: int) -> Array:
@@ -41,6 +41,7 @@ class Workspace(NamedTuple):
     dense: Array  # a sparse `b`, with its zeros
     coordinates: Array
     element: Array
+    alike: Array  # the last loads that gave all groups the same
     saturated: Array  # for each pc
     own: Array  # this thread's part of the instruction at hand
     member: int
@@ -69,6 +70,7 @@ def new_workspace(machine: Machine, ext_bytes: int, probe_bytes: int, totals: To
         _aligned(dense_bytes),
         np.zeros(32, np.int64),
         np.zeros(1, ELEMENT),
+        np.zeros((4, 11), np.int64),
         np.zeros(len(totals.events), np.int64),
         np.zeros(1, INSTRUCTION),
         0,

@@ -60,13 +60,13 @@ def _compute(opcode: int, a: Words, b: Words, c: Words, shift: int) -> tuple[Wor
 
 @inline
 def _in_words(
-    ins: Record, core: Core, pes: Array, start: int, end: int, like: Words, plain: bool
+    ins: Record, core: Core, pes: Array, start: int, end: int, like: Words, opcode: int, plain: bool
 ) -> int:
     """Stops where a result overflows. Gives how many elements it did, PE by PE.
 
     `plain` promises words throughout, `a` in LRM, and neither `requant` nor `lookup`.
     """
-    opcode, shift, zero, width, done = ins.opcode, ins.shift, ins.zero, words.width_of(like), 0
+    shift, zero, width, done = ins.shift, ins.zero, words.width_of(like), 0
     # Locals, as a store at a raw address might otherwise change the record for all LLVM knows.
     a_mask, a_at, a_type = _located(ins.a, shared.place_of(core, shared.A, start))
     b_mask, b_at, b_type = _located(ins.b, shared.place_of(core, shared.B, start))
@@ -78,13 +78,14 @@ def _in_words(
     low, high = requants.bounds(ins) if opcode == _REQUANT else (LOW[stored], HIGH[stored])
     for pe in pes:
         for first in range(start, end, width):
-            count = min(width, end - (start if plain else first))
+            count = words.lanes_used(like, start if plain else first, end)
             source = (pe & a_mask) + a_at + first * BYTES[a_type]
             target = pe + dst_at + first * BYTES[stored]
             prefetch(source + ahead)
+            other = (pe & b_mask) + b_at + first * BYTES[b_type]
+            prefetch(other + (ahead & b_mask))
             prefetch(target + ahead)
-            a = load_like(source, a_type, like)
-            b = load_like((pe & b_mask) + b_at + first * BYTES[b_type], b_type, like)
+            a, b = load_like(source, a_type, like), load_like(other, b_type, like)
             c = load_like((pe & c_mask) + c_at + first * BYTES[c_type], c_type, like)
             if not plain and opcode == _REQUANT:
                 factor = words.factor_bits(c) if c_mask else c
@@ -111,17 +112,22 @@ def _in_words(
 
 @inner
 def _in_any_type(ins: Record, core: Core, pes: Array, start: int, end: int) -> int:
-    return _in_words(ins, core, pes, start, end, words.eight(), False)
+    return _in_words(ins, core, pes, start, end, words.eight(), ins.opcode, False)
 
 
 @inner
 def _fitted(ins: Record, core: Core, pes: Array, start: int, end: int, like: Words) -> int:
     """The usual cases have loops of their own, for each width of vector."""
+    given = ins, core, pes, start, end, like
+    if ins.opcode == _ADD:
+        return _in_words(*given, _ADD, True)
+    if ins.opcode == _MAX:
+        return _in_words(*given, _MAX, True)
     if ins.opcode != _REQUANT:
-        return _in_words(ins, core, pes, start, end, like, True)
+        return _in_words(*given, ins.opcode, True)
     if ins.a.type == _I32:
-        return requants.narrow(ins, core, pes, start, end, like)
-    requants.widen(ins, core, pes, start, end, like)
+        return requants.narrow(*given)
+    requants.widen(*given)
     return len(pes) * (end - start)
 
 

@@ -65,7 +65,8 @@ def _pass(
     # A zero point runs as a row before the first, and its sums are taken off all others'.
     for first in range(-_ROWS if zero else 0, len(pes), _ROWS):
         listed, targets = scratch + tiles.SOURCES, scratch + tiles.TARGETS
-        rows, x_at, at, less = pes[max(first, 0) : first + _ROWS], 0, dst_at, scratch + ZEROS
+        rows = 1 if first < 0 else min(_ROWS, len(pes) - first)
+        x_at, at, less = 0, dst_at, scratch + ZEROS
         if first < 0:
             fill_runs(scratch, pattern_of(_U8, zero), depth, ONCE, ONCE)
             store_first(scratch + depth, _U8, lanes.broadcast(0), PACK_DEPTH)
@@ -74,12 +75,13 @@ def _pass(
                 write_address(targets + 8 * row, scratch + _ZERO_SUMS)
             at = -4 * n0
         else:
-            inputs, targets = sources[first : first + _ROWS], tiles.padded(rows, _ROWS, targets)
+            targets = tiles.padded(as_int(pes.ctypes.data) + 8 * first, rows, _ROWS, targets)
             less = scratch + _ZERO_SUMS if zero else less
             if is_copied:
-                _copy_rows(scratch, inputs, a_at, depth, is_signed)
+                _copy_rows(scratch, sources[first : first + rows], a_at, depth, is_signed)
             else:
-                listed, x_at = tiles.padded(inputs, _ROWS, listed), a_at
+                inputs = as_int(sources.ctypes.data) + 8 * first
+                listed, x_at = tiles.padded(inputs, rows, _ROWS, listed), a_at
         channel, keep = n0, as_int(keeps and first >= 0)
         while channel < end:
             left = end - channel
@@ -87,25 +89,27 @@ def _pass(
             weights, step = tiles.packed(ins, core, group, channel, k0)
             place, ragged = at + 4 * channel, as_int(left < width and first >= 0)
             operands = scratch, listed, x_at, weights, step, block, steps
-            results = less + 4 * (channel - n0), targets, place, keep, ragged
-            if width < 16 and len(rows) > _FEW_ROWS and not steps & 1:
+            results = less + 4 * (channel - n0), 0, targets, place, keep, ragged
+            if width < 16 and rows > _FEW_ROWS and not steps & 1:
                 given = (scratch, listed, x_at, weights, 2 * step, step, steps >> 1) + results
                 is_aside = _eight_twice(*given) if width == 8 else _four_twice(*given)
             else:
-                is_aside = _multiply(operands + results, width, len(rows) <= _FEW_ROWS)
+                is_aside = _multiply(operands + results, width, rows <= _FEW_ROWS)
             if is_aside:
-                saturated += tiles.add_aside(scratch, rows, place, min(left, width), keeps)
+                saturated += tiles.add_aside(scratch, targets, rows, place, min(left, width), keeps)
             channel += width
     return saturated
 
 
 @inner
-def product(ins: Record, core: Core, pes: Array, sources: Array, per_group: int) -> int:
-    """`pes` are the rows that hold `dst`, and `sources` those that hold `a`."""
+def product(
+    ins: Record, core: Core, pes: Array, sources: Array, per_group: int, is_alike: bool
+) -> int:
+    """`pes` are the rows that hold `dst`, and `sources` those that hold `a`, which may be alike in all groups."""
     chunk, saturated = tiles.pass_depth(ins.k, _DEPTH), 0
     for group in range(ins.active[0]):
         first, end = group * per_group, (group + 1) * per_group
-        members, inputs = pes[first:end], sources[first:end]
+        members, inputs = pes[first:end], sources[:per_group] if is_alike else sources[first:end]
         for n0 in range(0, ins.n, _SLAB):
             for k0 in range(0, ins.k, chunk):
                 depth = min(chunk, ins.k - k0)

@@ -89,6 +89,11 @@ def _spell_out_weights(ins: Record, core: Core, group: int, first: int, end: int
 
 
 @inline
+def _weighted(source: int, weights: int, a_type: int, like: Words) -> Words:
+    return load_like(source, a_type, like) * load_like(weights, _I32, like)
+
+
+@inline
 def _weighted_sums(
     ins: Record,
     scratch: int,
@@ -118,11 +123,6 @@ def _weighted_sums(
             saturated += accumulate(pe + dst_at + 4 * first, total, count, keep)
             first += words.width_of(like)
     return saturated
-
-
-@inline
-def _weighted(source: int, weights: int, a_type: int, like: Words) -> Words:
-    return load_like(source, a_type, like) * load_like(weights, _I32, like)
 
 
 @inline
@@ -158,7 +158,10 @@ def _in_words(
 ) -> int:
     """Whole vectors, or a part of one. Constant arguments give the usual case a loop of its own."""
     width, a_type = words.width_of(like), ins.a.type
-    span, given = (first, end, min(width, end - first)), (ins, core.scratch, pes, sources)
+    span, given = (
+        (first, end, words.lanes_used(like, first, end)),
+        (ins, core.scratch, pes, sources),
+    )
     if ins.opcode in (_LARGEST, _LEAST):
         _extremes(ins, pes, span, like, a_type)
         return 0

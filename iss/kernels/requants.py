@@ -44,7 +44,7 @@ def widen(ins: Record, core: Core, pes: Array, start: int, end: int, like: Words
     width, flip, (low, high) = words.width_of(like), -LOW[ins.a.type], bounds(ins)
     offset, factor = like + (ins.b.address - flip), words.factor_bits(like + ins.c.address)
     a_at, dst_at, zero, ahead = ins.a.address, ins.dst.address, ins.zero, AHEAD * core.lrm_pitch
-    count = min(width, end - start)
+    count = words.lanes_used(like, start, end)
     for pe in pes:
         prefetch(pe + ahead + a_at + start)
         for first in range(start, end, width):
@@ -61,7 +61,7 @@ def narrow(ins: Record, core: Core, pes: Array, start: int, end: int, like: Word
     width, zero, (low, high) = words.width_of(like), ins.zero, bounds(ins)
     b_at, c_at = shared.place_of(core, shared.B, start), shared.place_of(core, shared.C, start)
     a_at, dst_at, ahead = ins.a.address, ins.dst.address, AHEAD * core.lrm_pitch
-    count, done = min(width, end - start), 0
+    count, done = words.lanes_used(like, start, end), 0
     for pe in pes:
         prefetch(pe + ahead + dst_at + start)
         for first in range(start, end, width):

@@ -15,8 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ...isa import costs
-from ...isa.types import PACK_CHANNELS, PACK_DEPTH, Array, Type
-from ..jit import as_int, inline
+from ...isa.types import PACK_CHANNELS, PACK_DEPTH, Type
+from ..jit import inline, inner
 from ..records import Record
 from .core import ZEROS, Core
 from .microkernel import ROW_PITCH, TILE_PITCH, Dot
@@ -29,6 +29,7 @@ from .vectors import (
     operation,
     pick,
     prefetch_at,
+    read_address,
     splat,
     store_at,
     write_address,
@@ -49,18 +50,18 @@ _ROOM = 1 << 30  # no pass adds this much, so a total within it has not wrapped 
 def tile_kernel(
     dot: Dot, rows: int, lanes: int, vectors: int, quad: Any = I32, twice: bool = False
 ) -> Any:
-    """`kernel(scratch, sources, a_at, weights, step, block, steps, less, pes, at, keep, ragged)`
+    """`kernel(scratch, sources, a_at, weights, step, block, steps, less, pitch, pes, at, keep, ragged)`
 
     `sources` and `pes` are lists of `rows` addresses, which may end in repeats. x lies `a_at` beyond the
     first, and the accumulators `at` beyond the second. Weights lie `step` bytes apart along k, and `block`
-    apart from vector to vector. The words at `less` are taken off each row's sums.
+    apart from vector to vector. The words at `less` are taken off the sums, and lie `pitch` apart by rows.
     It says whether it set the totals aside, for `add_aside`: if they are `ragged`, or may have overflowed.
     `twice` takes two quads in each step, side by side, to fill a register that is twice as wide.
     """
     words = ir.VectorType(I32, lanes)
 
     def emit(builder: Any, scratch: Any, sources: Any, a_at: Any, *rest: Any) -> Any:
-        weights, step, block, steps, less, pes, at, keep, ragged = rest
+        weights, step, block, steps, less, pitch, pes, at, keep, ragged = rest
 
         def plus(base: Any, distance: int) -> Any:
             return builder.add(base, I64(distance))
@@ -76,12 +77,16 @@ def tile_kernel(
         for target in listed(pes, at):
             for line in range(0, columns.stop, 64):
                 prefetch_at(builder, plus(target, line))
-        starts = [
-            builder.neg(load_at(builder, plus(less, 4 * lanes * n), words)) for n in range(vectors)
+
+        def start(row: int, vector: int) -> Any:
+            place = plus(builder.add(less, builder.mul(pitch, I64(row))), 4 * lanes * vector)
+            first = builder.neg(load_at(builder, place, words))
+            return side_by_side(first, filled(words, 0)) if twice else first
+
+        sums = [
+            [cgutils.alloca_once_value(builder, start(row, n)) for n in range(vectors)]
+            for row in range(rows)
         ]
-        if twice:
-            starts = [side_by_side(starts[0], filled(words, 0))]
-        sums = [[cgutils.alloca_once_value(builder, each) for each in starts] for _ in range(rows)]
         inputs = listed(sources, a_at)
         with cgutils.for_range(builder, steps) as loop:
             first = builder.add(weights, builder.mul(loop.index, step))
@@ -122,20 +127,21 @@ def tile_kernel(
                 for total, spot in zip(totals, spots, strict=True):
                     store_at(builder, plus(scratch, spot), builder.load(total))
             with direct:
-                for total, place in zip(totals, places, strict=True):
+                # Backwards, as a repeated row has other words taken off than the row itself.
+                for total, place in zip(totals[::-1], places[::-1], strict=True):
                     store_at(builder, place, builder.load(total))
         return builder.zext(builder.load(is_aside), I64)
 
-    return operation(INT, *[INT] * 12)(emit)
+    return operation(INT, *[INT] * 13)(emit)
 
 
-@inline
-def add_aside(scratch: int, rows: Array, at: int, count: int, keep: bool) -> int:
+@inner
+def add_aside(scratch: int, pes: int, rows: int, at: int, count: int, keep: bool) -> int:
     """Delivers `count` channels of a tile that was set aside, and counts those that saturate."""
     saturated = 0
-    for row in range(len(rows)):
+    for row in range(rows):
         for first in range(0, count, EIGHT):
-            place = rows[row] + at + 4 * first
+            place = read_address(pes + 8 * row) + at + 4 * first
             total = load_words(scratch + _TILE + row * TILE_PITCH + 4 * first, _I32)
             sums = total - load_words(place if keep else scratch + ZEROS, _I32)
             saturated += accumulate(place, sums, count - first, keep)
@@ -143,12 +149,12 @@ def add_aside(scratch: int, rows: Array, at: int, count: int, keep: bool) -> int
 
 
 @inline
-def padded(addresses: Array, length: int, spare: int) -> int:
-    """Where they are listed, with the last one repeated up to `length`. That may be at `spare`."""
-    if len(addresses) >= length:
-        return as_int(addresses.ctypes.data)
+def padded(addresses: int, count: int, length: int, spare: int) -> int:
+    """Where a list of addresses lies, with the last one repeated up to `length`. That may be at `spare`."""
+    if count >= length:
+        return addresses
     for index in range(length):
-        write_address(spare + 8 * index, addresses[min(index, len(addresses) - 1)])
+        write_address(spare + 8 * index, read_address(addresses + 8 * min(index, count - 1)))
     return spare
 
 

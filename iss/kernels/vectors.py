@@ -133,6 +133,11 @@ prefetch = operation(VOID, INT)(prefetch_at)
 write_address = operation(VOID, INT, INT)(store_at)
 
 
+@operation(INT, INT)
+def read_address(builder: Any, address: Any) -> Any:
+    return load_at(builder, address, I64)
+
+
 @operation(EITHER, EITHER, EITHER, EITHER, EITHER)
 def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.icmp_signed("<", left, right), then, otherwise)

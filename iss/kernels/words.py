@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from ...isa.types import Type
 from ..jit import inline
@@ -77,6 +78,12 @@ def widest_run(first: int, end: int) -> tuple[int, int]:
     return width, first + (left & -width) if left >= width else end
 
 
+@inline
+def lanes_used(like: Words, first: int, end: int) -> int:
+    """By each vector of a run from `widest_run`. The widest are always whole, which LLVM can then see."""
+    return 16 if width_of(like) == 16 else min(width_of(like), end - first)
+
+
 @operation(EITHER, EITHER)
 def factor_bits(builder: Any, word: Any) -> Any:
     return builder.bitcast(factor_of(builder, word), word.type)
@@ -98,6 +105,9 @@ def scale_between(builder: Any, value: Any, bits: Any, *bounds: Any) -> Any:
 
 def any_sign(builder: Any, flags: Any) -> Any:
     """The code is laid out for an answer of no."""
+    if flags.type.count > EIGHT:  # or AVX2 would pack each half down to bytes first
+        halves = (pick(builder, flags, flags, range(n, n + EIGHT)) for n in (0, EIGHT))
+        flags = builder.or_(*halves)
     signs = builder.icmp_signed("<", flags, filled(flags.type, 0))
     signs = builder.bitcast(signs, ir.IntType(flags.type.count))
     found = builder.icmp_signed("!=", signs, signs.type(0))
@@ -106,9 +116,12 @@ def any_sign(builder: Any, flags: Any) -> Any:
 
 @operation(types.boolean, EITHER, INT)
 def any_negative(builder: Any, flags: Any, count: Any) -> Any:
-    """Among the first `count`."""
-    chosen = builder.sext(first_lanes(builder, count, flags.type.count), flags.type)
-    return any_sign(builder, builder.and_(flags, chosen))
+    """Among the first `count`. Picking those out costs more than the test, so all are tested first."""
+    found = cgutils.alloca_once_value(builder, cgutils.false_bit)
+    with builder.if_then(any_sign(builder, flags)):
+        chosen = builder.sext(first_lanes(builder, count, flags.type.count), flags.type)
+        builder.store(any_sign(builder, builder.and_(flags, chosen)), found)
+    return builder.load(found)
 
 
 @operation(VOID, INT, EITHER)

@@ -105,6 +105,14 @@ def shares(array: Array, manifest: Manifest, tensor: Tensor) -> list[Array]:
     )
 
 
+def _exact_float(array: Array, fraction_bits: int, element: Type) -> type:
+    """A float32 that will not saturate is scaled as it is, in half the time."""
+    if array.dtype != np.float32 or not array.size or abs(fraction_bits) > 100:
+        return np.float64
+    low, high = (float(end) * 2.0**fraction_bits for end in (array.min(), array.max()))
+    return np.float32 if element.low <= low and high <= element.high else np.float64
+
+
 def to_device(array: Array, tensor: Tensor) -> tuple[Array, int]:
     """The integers for an input, and how many of them saturated."""
     element = Type[tensor.element]
@@ -113,7 +121,8 @@ def to_device(array: Array, tensor: Tensor) -> tuple[Array, int]:
             steps = np.rint(array.astype(np.float32) / np.float32(tensor.scale)) + tensor.zero_point
         return steps.clip(element.low, element.high).astype(element.numpy), 0
     if tensor.fraction_bits is not None:
-        exact = np.rint(array.astype(np.float64) * 2.0**tensor.fraction_bits)
+        working = _exact_float(array, tensor.fraction_bits, element)
+        exact = np.rint(array.astype(working, copy=False) * 2.0**tensor.fraction_bits)
     else:
         exact = array.astype(np.float64 if array.itemsize == 8 else np.int64)
     held = exact.clip(element.low, element.high)

@@ -184,9 +184,9 @@ def test_byte_products_are_exact_where_a_pair_of_them_passes_16_bits(seed):
     """Activations as a ReLU leaves them, with a few neighbours whose sum is at or past 256."""
     bench = Bench(seed, most_per_group=21)
     rng, groups, a_type = bench.rng, bench.groups, bench.pick(Type.u8, Type.i8)
-    k, n = bench.pick(2, 16, 27, 64, 147, 1030), bench.pick(3, 4, 8, 12, 16, 24, 64, 72)
+    k, n = bench.pick(2, 16, 27, 64, 147, 1030), bench.pick(3, 4, 8, 12, 16, 20, 64, 88)
     a = rng.integers(0, bench.pick(128, 129, 140), (groups, bench.per_group, 1, k))
-    a = np.where(rng.random(a.shape) < bench.pick(0, 0.002, 0.3), 255, a) + a_type.low
+    a = np.where(rng.random(a.shape) < bench.pick(0, 0.002, 0.01, 0.3), 255, a) + a_type.low
     b = rng.choice([-128, 127, -128, 127, 3], (groups, n, k))
     keep, before = bench.pick(0, 1), values(rng, Type.i32, groups, bench.per_group, n)
     before >>= bench.pick(0, 2, 2)
@@ -200,6 +200,52 @@ def test_byte_products_are_exact_where_a_pair_of_them_passes_16_bits(seed):
         assert bench.saturated == np.count_nonzero(actual != exact)
     fits = np.abs(before) < 2**30 if k > 512 else np.True_
     assert ((actual == exact.clip(Type.i32.low, Type.i32.high)) | ~fits).all()
+
+
+# What comes between a load that gives all groups the same input, and a product of it.
+BETWEEN = {
+    "nothing": "",
+    "a load beside it": "load dst=lrm.u8[{k}] src=x[@g,@x,@i] each=[8] on=all signal=done",
+    "each group's own last byte": "load dst=lrm.u8[{k}-1] src=x[@g,@x,@i] each=[1] on=all signal=done",
+    "the same again in fewer groups": "load dst=lrm.u8[0] src=x[1,@x,@i] each=[{k}] on=two signal=done",
+    "the same again on another grid": "load dst=lrm.u8[0] src=x[1,@x,@i] each=[{k}] on=odd signal=done",
+    "the same again for a part": "load dst=lrm.u8[0] src=x[1,@x,@i] each=[2] on=all signal=done",
+    "a sum for each group": "add dst=lrm.u8[1] a=lrm.u8[1] b=bus.u8[7] n=2 on=all wait=[first>=1] signal=done",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("between", BETWEEN)
+def test_a_product_shares_the_input_of_its_groups_only_while_that_is_the_same(between, seed):
+    rng = np.random.default_rng([seed, len(between)])
+    groups, pes, (k, n) = 7, 8, ((36, 4), (70, 8), (600, 16), (27, 21))[seed]
+    zero, line = 119 * (rng.random() < 0.3), BETWEEN[between].format(k=k)
+    weights = rng.integers(-128, 128, (groups, n, k))
+    text = f"""
+        .grid all shape=[{groups},1,1,{pes}]
+        .grid two shape=[{groups},1,1,{pes}] active=[2,1,1,{pes}]
+        .grid odd shape=[{groups},1,1,{pes + 1}]
+        .view x space=l2m type=u8 base=0 shape=[{groups},{pes},{k}] strides=[{pes * k},{k},1]
+        .view far space=ext type=u8 base=0 shape=[262144] strides=[1]
+        .view near space=l2m type=u8 base=0 shape=[262144] strides=[1]
+        read dst=near src=far at=[0] box=[262144] signal=there
+        load dst=lrm.u8[0] src=x[0,@x,@i] each=[{k}] on=all wait=[there>=1] signal=first
+        {line}
+        mac dst=lrm.i32[1024] a=lrm.u8[0] b=bus.i8[65536] k={k} n={n} a_zero={zero} on=all wait=[{"done" if line else "first"}>=1]
+    """
+    packed = pack_weights(weights, Type.i8).ravel()
+    run = simulate(text, 1 << 18, array_rows=8, array_cols=8, lrm_size="32kB").start()
+    run.space.ext[:65536], run.space.ext[65536:][: len(packed)] = (
+        rng.integers(0, 132, 65536),
+        packed,
+    )
+    for threads in (1, 2):
+        run.space.lrm[:] = 0
+        run.finish(threads=threads)
+        lrm = run.space.lrm[0, : groups * pes].reshape(groups, pes, -1)
+        exact = semantics.products(lrm[:, :, None, :k].astype(int), weights[:, None], a_zero=zero)
+        assert exact.any()
+        assert np.array_equal(lrm[..., 1024 : 1024 + 4 * n].copy().view(np.int32), exact)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

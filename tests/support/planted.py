@@ -262,7 +262,7 @@ BUGS = {
     ],
     "input conversion": [
         Bug(tensors.to_device, "2.0**tensor.fraction_bits", "2.0 ** (tensor.fraction_bits - 1)", "plain"),
-        Bug(tensors.to_device, "np.rint(array.astype(np.float64)", "np.rint(array.astype(np.float16).astype(np.float64)", "plain"),
+        Bug(tensors.to_device, "np.rint(array.astype(working", "np.rint(array.astype(np.float16).astype(working", "plain"),
         Bug(tensors.to_device, "exact.clip(element.low,", "exact.clip(0,", "plain"),
         Bug(tensors.to_device, "array.astype(np.float64 if array.itemsize == 8 else np.int64)", "array.astype(np.int16).astype(int)", "integers"),
         Bug(tensors.write_inputs, "to_device(part, tensor)", "to_device(np.flip(part), tensor)", "qoperators"),
