@@ -1,6 +1,6 @@
 """What a cascade of several nests costs within a budget of L2M."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from math import inf, prod
 from operator import mul
 
@@ -71,13 +71,11 @@ def total_of(
     return float(weights + prod(cascade.counts) * sum(map(mul, per_block, shares)))
 
 
-def fused_price(fused: Fused, search: Search, in_l2m: Collection[Buffer]) -> tuple[float, float]:
-    """Its cost, and the L2M that it needs. As a tiling's, that is its cycles and a little for what it keeps busy."""
+def fused_pricing(
+    fused: Fused, search: Search, in_l2m: Collection[Buffer]
+) -> Callable[[float], float]:
+    """Its cost by its budget. As a tiling's, that is its cycles and a little for what it keeps busy."""
     found = fused.estimate(in_l2m)
     busy = found.channel_cycles + _FUSED_EFFORT * fused.on_chip_cycles
-    return float(found.cycles + search.busy_weight * busy), found.l2m_bytes
-
-
-def fused_cost(fused: Fused, search: Search, in_l2m: Collection[Buffer], budget: float) -> float:
-    cost, needed = fused_price(fused, search, in_l2m)
-    return cost if needed <= budget else inf
+    cost = float(found.cycles + search.busy_weight * busy)
+    return lambda budget: cost if found.l2m_bytes <= budget else inf

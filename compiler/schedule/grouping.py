@@ -10,7 +10,7 @@ from ...isa.kinds import kind_of
 from ..lower.nests import Causal, Lowered, Nest
 from ..lower.views import Buffer
 from .attention import attention_ending, with_masks_first
-from .cascade_costs import blocks_cost, fused_cost
+from .cascade_costs import blocks_cost, fused_pricing
 from .cascades import Cascade
 from .depth_first import DepthFirst, Run, Trial
 from .outlook import Outlook
@@ -65,7 +65,7 @@ def _fused(outlook: Outlook, end: int, side: int) -> Iterator[tuple[Cascade, flo
         # It must still fit if none of its tensors stays in L2M.
         fitting = [each for each in options if each.l2m_bytes(()) <= search.machine.l2m_size]
         room = outlook.room_beside(tensors)
-        if costs := [fused_cost(each, search, outlook.held, room) for each in fitting]:
+        if costs := [fused_pricing(each, search, outlook.held)(room) for each in fitting]:
             if inf > min(costs) > _HOPELESS * sum(outlook.alone[nest] for nest in nests):
                 return
             fused = fitting[costs.index(min(costs))]

@@ -6,7 +6,7 @@ from math import inf
 
 from ..lower.views import Buffer
 from .allocation import Block, gaps, lowest_fit
-from .cascade_costs import blocks_cost, fused_price
+from .cascade_costs import blocks_cost, fused_pricing
 from .cascades import Cascade, external_steps
 from .frontier import Frontier
 from .search import Search
@@ -58,8 +58,7 @@ class Residency:
         """A cascade's cost by its budget, with the tensors that are held now."""
         cascade = self.cascades[number]
         if cascade.fused:
-            cost, needed = fused_price(cascade.fused, self.search, self.held)
-            return lambda budget: cost if needed <= budget else inf
+            return fused_pricing(cascade.fused, self.search, self.held)
         if cascade.in_blocks:
             held = self.held.intersection(cascade.tensors)
             return cache(partial(blocks_cost, cascade, self.search, held))

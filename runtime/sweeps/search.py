@@ -102,7 +102,7 @@ class Search:
         seed: int,
     ) -> None:
         """`area_at` is infinite for a point that is known to be of no use."""
-        self.space, self.area_at, self.judge, self.seed = space, cache(area_at), judge, seed
+        self.space, self.area_at, self.judge = space, cache(area_at), judge
         self.random, self.designs, self.taken = random.Random(seed), list[Design](), set[Point]()
 
     def _neighbours(self, point: Point) -> list[Point]:

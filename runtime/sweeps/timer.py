@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler.graph.ir import Graph, distinct
+from ...compiler.schedule.packing import packs_weights
 from ...hwconfigs.config import HWConfig
 from ...hwconfigs.errors import NpulabError
 from ...hwconfigs.technology import Technology
@@ -61,9 +62,8 @@ class Timer:
         with_weights &= prepared.lowered.has_weights
         return _Task(pack((prepared.lowered, options, self.technology), with_weights), digest)
 
-    def _entry(self, job: Job, keys: dict[str, Any]) -> _Entry:
-        packs = any(keys[key] != "none" for key in ("sparsity", "weight_compression"))
-        task = self._task(job, keys["cores"], packs)
+    def _entry(self, job: Job, hw: HWConfig) -> _Entry:
+        task, keys = self._task(job, hw.cores, packs_weights(hw)), hw.model_dump()
         return _Entry(
             hashlib.sha256(repr((task.digest, keys, code_version())).encode()).hexdigest()[:32],
             task,
@@ -72,10 +72,10 @@ class Timer:
 
     def _entries(self, workload: Workload, point: Point) -> list[_Entry] | NpulabError:
         try:
-            keys = self.space.machine_at(point).model_dump()
+            hw = self.space.machine_at(point)
         except NpulabError as error:
             return error
-        return [self._entry(job, keys) for job in workload.jobs]
+        return [self._entry(job, hw) for job in workload.jobs]
 
     def _missing(
         self, workloads: Sequence[Workload], points: Sequence[Point]
