@@ -1,42 +1,52 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := compiler hwconfigs isa iss runtime
-# mypy and import-linter read the folders under the name that they install as.
-LINKED := build/typecheck
+# The folders under the name that they install as: for mypy and import-linter, and until they are installed.
+LINKED := build/linked
 
 # Compiling every module of every dependency would double the wait. Python keeps those that are imported.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint kernels docs clean
+.PHONY: demo test lint computing-kernel timing-kernels docs clean
 
-$(BIN)/.runs: pyproject.toml
+$(LINKED):
+	mkdir -p $@/npulab && touch $@/npulab/__init__.py
+	for name in $(PACKAGES); do ln -s ../../../$$name $@/npulab/$$name; done
+
+# What the simulator needs comes first, so that its kernels compile while the rest is installed.
+$(BIN)/.simulates: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) .
+	$(INSTALL) $(shell grep -oE '"(lark|numba|numpy|pydantic|pyyaml)>[^"]*"' pyproject.toml)
 	touch $@
 
-$(BIN)/.installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev]'
+$(BIN)/.runs: $(BIN)/.simulates
+	$(INSTALL) --editable .
+	touch $@
+
+$(BIN)/.installed: $(BIN)/.simulates
+	$(INSTALL) --editable '.[dev]'
 	touch $@ $(BIN)/.runs
 
-demo: $(BIN)/.runs
+computing-kernel: $(BIN)/.simulates | $(LINKED)
+	PYTHONPATH=$(LINKED) $(BIN)/python -m npulab.iss.warming
+
+timing-kernels: $(BIN)/.runs
+	$(BIN)/npulab run zoo:conv_chain:layers=1 --shape input=1x3x4x4 --timing-only --check > /dev/null
+
+demo:
+	$(MAKE) -j 2 computing-kernel timing-kernels
 	$(BIN)/npulab run zoo:resnet18 --validate --out out/demo
 
-lint: $(BIN)/.installed
+lint: $(BIN)/.installed | $(LINKED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf $(LINKED) && mkdir -p $(LINKED)/npulab && touch $(LINKED)/npulab/__init__.py
-	for name in $(PACKAGES); do ln -s ../../../$$name $(LINKED)/npulab/$$name; done
 	MYPYPATH=$(LINKED) $(BIN)/mypy -p npulab
 	PYTHONPATH=$(LINKED) $(BIN)/lint-imports --no-cache
 
-# Compiling the kernels takes as long as linting, so the two run side by side.
-kernels: $(BIN)/.installed
-	$(BIN)/npulab run zoo:conv_chain:layers=1 --shape input=1x3x4x4 --check > /dev/null
-
-test: $(BIN)/.installed
-	$(MAKE) -j 2 lint kernels
+test:
+	$(MAKE) -j 2 computing-kernel $(BIN)/.installed
+	$(MAKE) -j 2 lint timing-kernels
 	$(BIN)/pytest -n 2 --dist worksteal
 
 docs: $(BIN)/.installed
