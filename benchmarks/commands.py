@@ -50,12 +50,18 @@ def large(folder):
 
 
 def tiny(folder, models, vela):
+    names = "lark, llvmlite.binding, numpy, onnx, pydantic.types, tabulate, tflite, typer, yaml"
+    libraries = [sys.executable, "-c", f"import gc, {names}; gc.freeze()"]
     for model in sorted(Path(models).glob("*.tflite")):
         ours = [*NPULAB, "run", model, "--timing-only", "--hw", "micro-256"]
         theirs = [vela, model, "--output-dir", folder]
-        pairs = [(measured(ours)[0], measured(theirs)[0]) for _ in range(8)][1:]
-        own, other = map(median, zip(*pairs, strict=True))
-        print(f"{model.name}: {own:.2f} s, and Vela {other:.2f} s: {own / other:.1f}x", flush=True)
+        runs = [[measured(each)[0] for each in (ours, theirs, libraries)] for _ in range(8)][1:]
+        own, other, floor = map(median, zip(*runs, strict=True))
+        print(
+            f"{model.name}: {own:.2f} s, and Vela {other:.2f} s: {own / other:.1f}x. "
+            f"Importing our libraries alone: {floor / other:.1f}x",
+            flush=True,
+        )
 
 
 def demo(folder, *commits):

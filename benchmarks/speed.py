@@ -13,6 +13,7 @@ import subprocess  # noqa: E402
 import sys  # noqa: E402
 import tempfile  # noqa: E402
 import time  # noqa: E402
+from concurrent.futures import ThreadPoolExecutor  # noqa: E402
 from functools import partial  # noqa: E402
 from statistics import median  # noqa: E402
 
@@ -87,12 +88,17 @@ def dataset(model="zoo:resnet18"):
 
 
 def threads(model="zoo:resnet50"):
-    job = Job(model)
+    """Two inferences side by side share nothing, so they show what this host's two CPUs can give."""
+    job, other = Job(model), Job(model)
     inputs = synthetic_inputs(job.lowered()[0].model)
-    pairs = [[seconds(partial(job.run, inputs, threads=n)) for n in (1, 2)] for _ in range(31)][1:]
-    one, two = map(median, zip(*pairs, strict=True))
+    with ThreadPoolExecutor(2) as pool:
+        ways = [partial(job.run, inputs, threads=n) for n in (1, 2)]
+        ways.append(lambda: list(pool.map(lambda each: each.run(inputs), (job, other))))
+        runs = [list(map(seconds, ways)) for _ in range(31)][1:]
+    one, two, both = map(median, zip(*runs, strict=True))
     print(
-        f"one inference: {1000 * one:.0f} ms on one thread, {1000 * two:.0f} ms on two: {one / two:.2f}x"
+        f"one inference: {1000 * one:.0f} ms on one thread, {1000 * two:.0f} ms on two: {one / two:.2f}x. "
+        f"Two side by side: {2 * one / both:.2f}x"
     )
 
 

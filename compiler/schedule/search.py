@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from math import inf, prod
+from functools import lru_cache, reduce
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...isa.costs import RATE_BITS, Count, Machine, ceil_div
+from ...isa.costs import RATE_BITS, Count, Machine
 from ...isa.types import Array
 from ..lower.nests import Nest, PerChannel
 from ..lower.views import Buffer
@@ -24,7 +24,6 @@ _FASTEST = 32  # kept whatever their size, as external memory reorders them; twi
 # Of the time that fills a tiling's L2M. The less it takes, the earlier it and its neighbours can be prefetched.
 _CROWDING = 0.01
 _MOST_SHARED = 2048  # sets of contenders
-_AT_ONCE = 4096  # candidates; the arrays of more would leave the host's cache
 _NEAR = 1.15  # times the cycles of the fastest of its size
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
     (
@@ -84,31 +83,48 @@ def _rough_cost(tiling: Tiling, machine: Machine) -> Array:
     return tiler.on_chip(in_one_slab, machine).cycles * (1 + SLACK_WEIGHT * tiler.effort(tiling))
 
 
-def _promising(tiling: Tiling, machine: Machine) -> Tiling:
-    """The fastest candidates for each rough size of input, weight and output tile."""
-    count = len(tiling.groups)
-    parts = np.array_split(np.arange(count), ceil_div(count, _AT_ONCE))
-    cycles = np.concatenate([_rough_cost(tiling.some(part), machine) for part in parts])
-    sizes = (tiling.positions, tiling.groups * tiling.n, tiling.k)
-    octaves = [np.frexp(size)[1] for size in np.broadcast_arrays(*sizes)]
-    buckets = [int(octave.max()) + 1 for octave in octaves]
-    bucket = np.ravel_multi_index(octaves, buckets)
-    # Sorting all of them would take a third of the search. Only those near the front are sorted.
-    least = np.full(prod(buckets), inf)
-    np.minimum.at(least, bucket, cycles)
-    tied = np.flatnonzero(cycles == least[bucket])
-    leaders = tied[np.unique(bucket[tied], return_index=True)[1]]
-    chosen = np.zeros(len(cycles), bool)
-    chosen[leaders] = True
+def _buckets(tiling: Tiling) -> Count:
+    """A number for each rough size of input, weight and output tile."""
+    number: Count = 0
+    for size in (tiling.positions, tiling.groups * tiling.n, tiling.k):
+        octave = np.frexp(size)[1]
+        number = number * (int(octave.max()) + 1) + octave
+    return number
+
+
+def _least_in(buckets: Array, values: Array) -> Array:
+    """For each value, the least of its bucket. Sorting would take far longer."""
+    least = np.full(buckets.max() + 1, inf)
+    np.minimum.at(least, buckets, values.astype(float, copy=False))
+    return least[buckets]
+
+
+def _leaders(buckets: Array, among: Array, *keys: Array) -> Array:
+    """In each bucket, the one that is least by the keys, and then the first."""
+    for key in keys:
+        among = among[key[among] == _least_in(buckets[among], key[among])]
+    return among[among == _least_in(buckets[among], among)]
+
+
+def _promising(tiling: Tiling, fitting: Array, machine: Machine) -> Tiling:
+    """Of the candidates `fitting`, the fastest of each rough size."""
+    cycles, buckets, trips = (
+        tiling.listed(figure)[fitting]
+        for figure in (
+            _rough_cost(tiling, machine),
+            _buckets(tiling),
+            tiling.trips[tiling.nest.channel],
+        )
+    )
+    least, chosen = _least_in(buckets, cycles), np.zeros(len(cycles), bool)
+    chosen[_leaders(buckets, np.flatnonzero(cycles == least))] = True
     if tiling.nest.is_product:
         # Where L2M is short, each channel tile reads the input again. So the widest of the near ties stays too.
-        near = np.flatnonzero(cycles <= _NEAR * least[bucket])
-        near = near[np.lexsort((cycles[near], tiling.trips[tiling.nest.channel][near]))]
-        chosen[near[np.unique(bucket[near], return_index=True)[1]]] = True
+        chosen[_leaders(buckets, np.flatnonzero(cycles <= _NEAR * least), trips, cycles)] = True
     last = min(_FASTEST, len(cycles)) - 1
     front = np.flatnonzero(cycles <= np.partition(cycles, last)[last])
     chosen[front[np.argsort(cycles[front], kind="stable")[:_FASTEST]]] = True
-    return tiling.some(np.flatnonzero(chosen))
+    return tiling.some(fitting[chosen])
 
 
 class Widest(NamedTuple):
@@ -135,12 +151,14 @@ _MOST_ANSWERS = (
 )
 
 
-def _pinned(tiling: Tiling, pins: Mapping[str, int]) -> Any:
-    actual = {"n": tiling.n, "k": tiling.k, "groups": tiling.groups, "links": bool(tiling.spans)}
-    return np.all(
-        [np.broadcast_to(actual[key] == value, tiling.groups.shape) for key, value in pins.items()],
-        axis=0,
-    )
+def _is_allowed(batch: Tiling, pins: Mapping[str, int], widest: Widest | None) -> Array:
+    actual = {"n": batch.n, "k": batch.k, "groups": batch.groups, "links": bool(batch.spans)}
+    tests = [actual[key] == value for key, value in pins.items()]
+    if widest:
+        tests.append(batch.extent(widest.dim, Level.INNER) <= widest.size)
+    if batch.nest.k_grain > 1:
+        tests.append(batch.tile[batch.nest.reduced[-1]] % batch.nest.k_grain == 0)
+    return reduce(np.logical_and, tests, np.array(True))
 
 
 def array_candidates(
@@ -158,14 +176,10 @@ def array_candidates(
             del _ANSWERS[next(iter(_ANSWERS))]
         answer, tiler = [], tiler_of(machine)
         for batch in tiler.candidates(nest, sizes, machine):
-            is_allowed = not widest or batch.extent(widest.dim, Level.INNER) <= widest.size
-            if nest.k_grain > 1:
-                is_allowed &= batch.tile[nest.reduced[-1]] % nest.k_grain == 0
-            fits = np.flatnonzero(
-                (tiler.lrm_needed(batch) <= machine.lrm_size) & _pinned(batch, pins) & is_allowed
-            )
-            if len(fits):
-                tiling = _with_slabs(_promising(batch.some(fits), machine), tiler.SLAB_DIVISORS)
+            fits = tiler.lrm_needed(batch) <= machine.lrm_size
+            fitting = np.flatnonzero(batch.listed(fits & _is_allowed(batch, pins, widest)))
+            if len(fitting):
+                tiling = _with_slabs(_promising(batch, fitting, machine), tiler.SLAB_DIVISORS)
                 answer.append((tiling, tiler.on_chip(tiling, machine)))
         _ANSWERS[problem] = answer
     return _ANSWERS[problem]

@@ -111,11 +111,27 @@ class Tiling:
     streamed: Any = False  # weights pass through L2M tile by tile, again for each position tile
     level: Level = Level.INNER  # where the reduction's external inputs are staged
 
-    def some(self, columns: Array) -> "Tiling":
-        """Part of a batch of candidates that have no slabs yet."""
+    def listed(self, figure: Any) -> Array:
+        """A figure of a batch that has no slabs yet, candidate by candidate.
+
+        Such a batch may be a table, with a row for each k tile. Most figures then vary along one side only.
+        """
+        shape = np.broadcast_shapes((1, len(self.groups)), np.shape(self.k))
+        return np.broadcast_to(figure, shape).T.ravel()
+
+    def some(self, numbers: Array) -> "Tiling":
+        """Those candidates of a batch, in the order of `listed`."""
+        columns, rows = np.divmod(numbers, len(self.k) if np.ndim(self.k) == 2 else 1)
 
         def pick(counts: tuple[Count, ...]) -> tuple[Count, ...]:
-            return tuple(count[columns] if np.ndim(count) else count for count in counts)
+            return tuple(
+                count[rows, 0]
+                if np.ndim(count) == 2
+                else count[columns]
+                if np.ndim(count)
+                else count
+                for count in counts
+            )
 
         tile, spans, whole = pick(self.tile), pick(self.spans), pick(self.whole)
         return Tiling(self.nest, self.sizes, self.engines, tile, self.groups[columns], spans, whole)

@@ -17,7 +17,7 @@ class Tiler(Protocol):
         """Into how many slabs a nest's weights are tried."""
 
     def candidates(self, nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator[Tiling]:
-        """Batches of tilings for a nest whose dims have these sizes, whether or not they fit."""
+        """Batches of tilings for a nest whose dims have these sizes, whether or not they fit. See `Tiling.listed`."""
 
     def lrm_needed(self, tiling: Tiling) -> Count:
         """What `lrm_size` must be at least."""

@@ -55,11 +55,11 @@ def _batch(nest: Nest, sizes: tuple[int, ...], machine: Machine, on_matrix_unit:
         n, k = channel_tiles(nest, channels, most), k_tiles(nest, False, most)
     lanes = len(ELEMENT_LANES) - (not nest.is_product)
     k = [parts for parts in k if sum(part > 1 for part in parts) <= lanes]
-    shape_number, n_number, k_number = np.indices((len(shapes), len(n), len(k))).reshape(3, -1)
+    shape_number, n_number = np.indices((len(shapes), len(n))).reshape(2, -1)
     tile: list[Count] = [1] * len(sizes)
     for dim, count in (
         *zip(spread, shapes[shape_number].T[3 - len(spread) :], strict=True),
-        *zip(nest.reduced, np.array(k, np.int64)[k_number].T, strict=True),
+        *zip(nest.reduced, np.array(k, np.int64).T[..., None], strict=True),
         (nest.channel, np.array(n)[n_number]),
     ):
         tile[dim] = count
@@ -68,7 +68,8 @@ def _batch(nest: Nest, sizes: tuple[int, ...], machine: Machine, on_matrix_unit:
     window = batch.positions * batch.k * (1 if nest.is_product else batch.n)
     legal = (batch.k * batch.n <= _MOST_WEIGHTS) & (window <= _MOST_WINDOW_ELEMENTS)
     per_position = largest(batch.n, window // batch.positions)
-    return batch.some(np.flatnonzero(legal & (per_position <= _MOST_ELEMENTS)))
+    legal = batch.listed(legal & (per_position <= _MOST_ELEMENTS))
+    return batch if legal.all() else batch.some(np.flatnonzero(legal))
 
 
 def candidates(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator[Tiling]:

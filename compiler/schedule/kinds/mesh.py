@@ -85,12 +85,12 @@ def candidates(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator
         most = np.minimum(shapes[:, 3, None, None], np.array(_GROUP_CAPS))
         groups = ceil_div(channels, ceil_div(channels, most * n[:, None]) * n[:, None])
         is_new = np.diff(groups, axis=2, prepend=0) > 0
-        shape_number, n_number, _ = (np.repeat(part, len(k)) for part in is_new.nonzero())
-        chosen, k = shapes[shape_number].T, np.tile(k, (is_new.sum(), 1)).T
+        shape_number, n_number, _ = is_new.nonzero()
+        chosen = np.ascontiguousarray(shapes[shape_number].T)
         tile: list[Array | int] = [1] * len(sizes)
         for dim, count in (
             *zip(lanes, chosen[3 - len(lanes) : 3], strict=True),
-            *zip(nest.reduced, k, strict=True),
+            *zip(nest.reduced, k.T[..., None], strict=True),
         ):
             tile[dim] = count
         tile[nest.channel] = n[n_number]
@@ -99,7 +99,7 @@ def candidates(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> Iterator
             sizes,
             engines_of(nest, kind_of(machine)),
             tuple(tile),
-            np.repeat(groups[is_new], len(k.T) // is_new.sum()),
+            groups[is_new],
             tuple(chosen[4:6]),
             tuple(chosen[6:8]),
         )
