@@ -28,23 +28,9 @@ def _put_entries(code: Code, state: State, outline: Array, core: int, engine: in
         slot = slot_of(state, index)
         entry = state.entries[core, engine, slot]
         age, control = state.sequencers[core].issued - entry.number, code.controls[entry.pc]
-        _put(
-            outline,
-            (
-                entry.pc,
-                age,
-                entry.cycles,
-                entry.ext_bytes,
-            ),
-        )
+        _put(outline, (entry.pc, age, entry.cycles, entry.ext_bytes))
         if index < unit.started:
-            _put(
-                outline,
-                (
-                    entry.start - now,
-                    entry.done - now if index < unit.ended else _NOT_YET,
-                ),
-            )
+            _put(outline, (entry.start - now, entry.done - now if index < unit.ended else _NOT_YET))
             continue
         _put(outline, (max(0, entry.issue + 1 - now),))
         for number in range(control.last_wait - control.first_wait):
@@ -65,22 +51,8 @@ def draw_outline(
     for core in range(len(state.sequencers)):
         sequencer, counters = state.sequencers[core], state.counters[core]
         lead = counters[loop.depth] - state.counters[0, loop.depth]
-        _put(
-            outline,
-            (
-                sequencer.pc,
-                lead,
-                sequencer.owner,
-                sequencer.last_region,
-            ),
-        )
-        _put(
-            outline,
-            (
-                max(0, sequencer.next_issue - now),
-                max(0, sequencer.port_free - now),
-            ),
-        )
+        _put(outline, (sequencer.pc, lead, sequencer.owner, sequencer.last_region))
+        _put(outline, (max(0, sequencer.next_issue - now), max(0, sequencer.port_free - now)))
         for depth in range(loop.depth + 1, code.controls[sequencer.pc].depth + 1):
             _put(outline, (counters[depth],))
         for engine in range(len(state.engines)):
@@ -88,33 +60,15 @@ def draw_outline(
             waiting, ready = unit.issued - unit.started, unit.ready - now
             _put(
                 outline,
-                (
-                    waiting,
-                    unit.started - unit.ended,
-                    unit.ended - unit.completed,
-                    unit.left,
-                ),
+                (waiting, unit.started - unit.ended, unit.ended - unit.completed, unit.left),
             )
-            _put(
-                outline,
-                (
-                    max(0, unit.free - now),
-                    _NOT_YET if unit.ready == UNKNOWN else ready,
-                ),
-            )
+            _put(outline, (max(0, unit.free - now), _NOT_YET if unit.ready == UNKNOWN else ready))
             if state.engines[engine].channel != NO_CHANNEL and unit.completed < unit.issued:
                 uses_channel = True
     for number in range(len(state.channels)):
         channel = state.channels[number]
         turned = max(0, channel.last_byte + machine.ext_turnaround_cycles - now)
-        _put(
-            outline,
-            (
-                max(0, channel.free - now),
-                turned,
-                channel.last_engine if turned else 0,
-            ),
-        )
+        _put(outline, (max(0, channel.free - now), turned, channel.last_engine if turned else 0))
     if uses_channel and machine.ext_refresh_cycles:
         _put(outline, (now % machine.ext_refresh_interval_cycles,))
     for core in range(len(state.sequencers) if whole else 0):

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from support.graphs import Net
 
+from npulab.isa.program import Tensor
 from npulab.runtime import HWConfig, Job, NpulabError, sweep
+from npulab.runtime.data.tensors import to_device
 
 SAMPLES = [{"x": x} for x in np.random.default_rng(0).standard_normal((24, 1, 3, 12, 12))]
 
@@ -94,3 +96,17 @@ def test_raw_pixels_in_place_of_normalized_ones_warn(model, caplog):
     assert "clips" not in caplog.text
     job.run({"x": np.random.default_rng(0).integers(0, 256, (3, 12, 12), np.uint8)})
     assert "input 'x' spans 0 to 255" in caplog.text
+
+
+@pytest.mark.parametrize("bits", [-120, -3, 0, 28, 31, 140])
+@pytest.mark.parametrize("largest", [2.0**20, 2.0**31 - 128, 2.0**31, 2.0**33])
+def test_a_float32_input_gives_the_integers_that_it_does_as_a_float64(bits, largest):
+    place = {"space": "ext", "address": 0, "strides": [4], "fraction_bits": bits}
+    tensor = Tensor(name="x", shape=[64], dtype="float32", element="i32", **place)
+    steps = np.append(
+        largest * np.random.default_rng(0).uniform(-1, 1, 60), [largest, 0.5, 1.5, -2.5]
+    )
+    with np.errstate(over="ignore"):
+        given = (steps * 2.0**-bits).astype(np.float32)
+    (narrow, lost), (wide, lost_too) = (to_device(x, tensor) for x in (given, np.float64(given)))
+    assert np.array_equal(narrow, wide) and lost == lost_too
