@@ -184,7 +184,7 @@ def test_byte_products_are_exact_where_a_pair_of_them_passes_16_bits(seed):
     """Activations as a ReLU leaves them, with a few neighbours whose sum is at or past 256."""
     bench = Bench(seed, most_per_group=21)
     rng, groups, a_type = bench.rng, bench.groups, bench.pick(Type.u8, Type.i8)
-    k, n = bench.pick(2, 16, 27, 64, 147, 1030), bench.pick(3, 4, 8, 12, 16, 20, 64, 88)
+    k, n = bench.pick(2, 16, 27, 64, 147, 1030), bench.pick(3, 4, 8, 12, 16, 20, 64, 132)
     a = rng.integers(0, bench.pick(128, 129, 140), (groups, bench.per_group, 1, k))
     a = np.where(rng.random(a.shape) < bench.pick(0, 0.002, 0.01, 0.3), 255, a) + a_type.low
     b = rng.choice([-128, 127, -128, 127, 3], (groups, n, k))
