@@ -15,7 +15,7 @@ from .views import Access, Buffer, Index
 
 
 def _each_once(values: Array) -> Array:
-    """`np.unique` would load NumPy's masked arrays, which takes longer than a small model's timing."""
+    """`np.unique` would load NumPy's masked arrays, which a short command would notice."""
     ordered = np.sort(values, axis=None)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 

@@ -41,9 +41,7 @@ class Bounds(NamedTuple):
 
     working: Count  # the cycles, if reading takes no longer
     reading: Count
-    overhang: (
-        Count  # the part of `reading` in which the channel could bring the next nest's weights
-    )
+    overhang: Count  # of `reading`: while the channel could bring the next nest's weights
     channel_cycles: Count
     l2m_bytes: Count
     drain: Count

@@ -230,7 +230,7 @@ class Search:
         key = (*problem, external, pooled, in_block)
         if key in self.frontiers:
             return self.frontiers[key]
-        if key not in self.shared:
+        if (contenders := self.shared.get(key)) is None:
             is_staged = any(step <= nest.reduction for step in external)
             batches, candidates = [], array_candidates(nest, sizes, self.machine, pins, widest)
             for number, (tilings, on_chip) in enumerate(candidates):
@@ -241,9 +241,9 @@ class Search:
                         staged, on_chip, external, in_block, self.machine, pooled, known
                     )
                     batches.append(self._costed(staged, on_chip, bounds, in_block))
-            self.shared[key] = Contenders.of(batches, self.machine)
+            contenders = self.shared[key] = Contenders.of(batches, self.machine)
         room = self.machine.l2m_size - sum(buffer.size for buffer in nest.tensors)
-        found = self.frontiers[key] = self.shared[key].frontier(room, self.machine)
+        found = self.frontiers[key] = contenders.frontier(room, self.machine)
         return found
 
     def _costed(self, tilings: Tiling, on_chip: OnChip, bounds: Bounds, in_block: bool) -> Costed:
