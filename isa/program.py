@@ -1,6 +1,7 @@
 """A compiled program, and its folder: program.s, weights.bin and manifest.json."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -211,6 +212,17 @@ class Manifest(_Record):
                 raise ValueError(f"tensor '{tensor.name}' lies outside its memory")
         if any(tensor.space != "ext" for tensor in (*self.inputs, *self.outputs)):
             raise ValueError("inputs and outputs must lie in ext")
+        # ONNX lets a model list an output twice, so those may repeat.
+        for problem, names in (
+            ("two regions are labelled", [region.label for region in self.regions]),
+            ("two inputs are named", [tensor.name for tensor in self.inputs]),
+        ):
+            for name, count in Counter(names).items():
+                if count > 1:
+                    raise ValueError(f"{problem} '{name}'")
+        for tensor in self.inputs:
+            if tensor.scale == 0:
+                raise ValueError(f"input '{tensor.name}' has a scale of 0")
         for block in self.allocations:
             if not block.first_region <= block.last_region < len(self.regions):
                 raise ValueError(f"allocation '{block.name}' names no region")
