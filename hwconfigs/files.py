@@ -11,6 +11,7 @@ import yaml
 from .errors import NpulabError
 from .guard import PathLike as PathLike
 from .guard import note_input
+from .units import MAX_DIGITS
 
 MAX_TEXT_BYTES = 64 << 20
 MAX_YAML_BYTES = 256 << 10
@@ -56,6 +57,9 @@ class _Loader(yaml.SafeLoader):
         """YAML 1.1 reads the range 2:8 in base 60, and 010 in base 8. Nobody means either."""
         if ":" in node.value:
             return node.value
+        if len(node.value) > MAX_DIGITS:
+            problem = f"a number is past the limit of {MAX_DIGITS} digits"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         if node.tag.endswith("float"):
             return self.construct_yaml_float(node)
         return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)

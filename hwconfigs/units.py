@@ -1,21 +1,26 @@
 """Quantities as people type them. Sizes are binary; bandwidths are decimal unless typed GiB/s."""
 
 import re
-from decimal import Decimal
+from fractions import Fraction
 
 _QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?\s*([a-z/]*)", re.IGNORECASE)
 _GROUPED = re.compile(r"^\d{1,3}(,\d{3}){2,}")
+MAX_DIGITS = 1000
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
-def _split(value: object, example: str) -> tuple[Decimal, str]:
+def _split(value: object, example: str) -> tuple[Fraction, str]:
     text = str(value).strip().strip("'\"").replace("_", "")
     text = _GROUPED.sub(lambda digits: digits[0].replace(",", ""), text)
     match = _QUANTITY.fullmatch(text)
     if not match:
         hint = " A comma is ambiguous here." if "," in text else ""
         raise ValueError(f"'{value}' is not a positive number.{hint} Write it like {example}.")
-    return Decimal(match[1] + (match[2] or "")), match[3]
+    if len(match[1]) > MAX_DIGITS:
+        raise ValueError(
+            f"a number is past the limit of {MAX_DIGITS} digits. Write it like {example}."
+        )
+    return Fraction(match[1] + (match[2] or "")), match[3]
 
 
 def _unknown(unit: str, example: str) -> ValueError:

@@ -1,3 +1,5 @@
+import decimal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,6 +74,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
         ("clock:", "clock: has no value"),
         ("a:\n\tb: 1\n  c: 2", "not tabs"),
         ("[" * 99, "nests"),
+        pytest.param("dram: 0x" + "9" * 5000, "hw.yaml:1: .*limit of 1000 digits", id="digits"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, text, message):
@@ -83,6 +86,20 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 @given(st.integers(1, 1023), st.sampled_from([0, 10, 20, 30]))
 def test_a_shown_size_reads_back(count, power):
     assert units.parse_size(units.format_size(count << power)) == count << power
+
+
+@pytest.mark.parametrize("typed", ["1e28", "1e99", "9" * 30, "9" * 5000], ids=len)
+def test_a_huge_number_is_refused_by_its_key(typed):
+    for preset in ("qc-n", "gemmini"):
+        for key in HWConfig(preset).model_dump():
+            with pytest.raises(NpulabError, match=key):
+                HWConfig(preset, **{key: typed})
+
+
+def test_the_precision_of_the_callers_decimals_changes_no_quantity():
+    with decimal.localcontext(prec=3):
+        assert units.parse_size("3.MB") == 3 << 20
+        assert units.parse_nanoseconds(".12345e2us") == 12345
 
 
 def test_a_failed_write_leaves_the_earlier_files(tmp_path):
