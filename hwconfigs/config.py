@@ -33,6 +33,11 @@ class HWConfig(Keys):
             super().__init__(**typed)
         except ValidationError as error:
             problems = {str(problem["loc"][0]): problem for problem in error.errors()}
+            if missing := [key for key in problems if key not in origins]:
+                raise NpulabError(
+                    f"{base}: {missing[0]} is not given, and 'base' names nothing to take it from. "
+                    f"Name a preset there, like {DEFAULT_PRESET}."
+                ) from None
             lines = (problem_with(key, problems[key], origins[key]) for key in problems)
             raise NpulabError("\n".join(lines)) from None
         for key in typed:

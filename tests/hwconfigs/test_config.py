@@ -67,6 +67,11 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     [
         ("clock: 1GHz\nclock: 2GHz", "hw.yaml:2.*twice"),
         ("base: hw.yaml", "itself"),
+        *(
+            (f"base: {nothing}", "hw.yaml: .*'base' names nothing")
+            for nothing in ("0", "no", "''", "[]")
+        ),
+        ("base: 0\nkind: matrix", "hw.yaml: .*'base' names nothing"),
         ("clock: fast", "hw.yaml: clock"),
         ("version: 9", "Upgrade"),
         ("clock: !!int", "hw.yaml: is not valid YAML"),
