@@ -52,6 +52,8 @@ def refusals(folder):
 
 
 def interruptions(folder):
+    # Started as a shell's background job, this would hand on an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     (folder / "manifest.json").write_text(
         '{"format": "npulab-program", "version": 1, "ext_bytes": 1}'
     )

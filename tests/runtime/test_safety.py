@@ -78,6 +78,15 @@ def test_a_full_disk_leaves_the_earlier_result(npulab, model, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.fixture
+def as_at_a_terminal():
+    """A shell's background job inherits an ignored Ctrl-C."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("as_at_a_terminal")
 def test_ctrl_c_in_a_simulation_leaves_the_earlier_result(npulab, model, tmp_path, monkeypatch):
     assert npulab("run", model, "--out", tmp_path)[0] == 0
     before, step = contents(tmp_path), Run.step
