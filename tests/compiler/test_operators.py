@@ -2,42 +2,24 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 from support.graphs import Net, assert_valid, check_random_graph, quantized, small_cnn
-from support.node_cases import node_cases, outcome
+from support.node_cases import node_cases, outcome, unexplained
 
 from npulab.compiler.graph.ir import MICROSOFT, Node, to_onnx
 from npulab.runtime import HWConfig, Job, NpulabError, QuantConfig
 
-# docs/operators.md says why.
-KNOWN_DIFFERENCES = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    "test_dynamicquantizelinear",
-    "test_log1p_near_negative_one_float32",
-    "test_log1p_near_negative_one_float64",
-    "test_pack_uint32_axis",
-    "test_dynamicquantizelinear_zero_input",
-}
-# onnx has corrected these tests' expected values since 1.19, and we give the corrected ones.
-CORRECTED_BY_1_24 = "attention_.d_gqa|l2normalization_axis_0|qlinearmatmul_.D_int8|downsample_scales_.*_align_corners"
-UNDEFINED = "FLOAT(16)?_to_U?INT4"  # they cast floats that are out of range
 
-
-def test_onnx_node_tests_pass_or_are_refused_and_the_docs_have_the_count():
-    outcomes = {case.name: outcome(case) for cases in node_cases().values() for case in cases}
-    is_older = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
-    wrong = {name for name, result in outcomes.items() if result == "wrong"}
-    if is_older:
-        wrong = {name for name in wrong if not re.search(f"{UNDEFINED}|{CORRECTED_BY_1_24}", name)}
-    assert wrong <= KNOWN_DIFFERENCES
-    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
-    if f"onnx {onnx.__version__}" in page:
-        assert f"{list(outcomes.values()).count('passed')} of {len(outcomes)}" in page
+def test_a_sample_of_onnx_node_tests_pass_or_are_refused():
+    """Every fifth case of each operator. benchmarks/node_tests.py runs them all."""
+    outcomes = {case.name: outcome(case) for cases in node_cases().values() for case in cases[::5]}
+    assert not unexplained(outcomes)
+    if onnx.__version__ == "1.24.0":  # each release has other cases
+        assert list(outcomes.values()).count("passed") == 293
 
 
 @pytest.mark.parametrize("seed", [*range(30), 141])

@@ -1,9 +1,11 @@
 """ONNX's own node tests, run through the backend."""
 
+import re
 import warnings
 from functools import cache
 
 import numpy as np
+import onnx
 from onnx import TensorProto, numpy_helper
 
 from npulab.runtime import NpulabError, backend
@@ -12,6 +14,18 @@ RTOL, ATOL = (
     1e-3,
     1e-4,
 )  # the latter as a part of the output's largest value, or of 1 if that is less
+# docs/operators.md says why.
+KNOWN_DIFFERENCES = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "test_dynamicquantizelinear",
+    "test_log1p_near_negative_one_float32",
+    "test_log1p_near_negative_one_float64",
+    "test_pack_uint32_axis",
+    "test_dynamicquantizelinear_zero_input",
+}
+# onnx has corrected these tests' expected values since 1.19, and we give the corrected ones.
+CORRECTED_BY_1_24 = "attention_.d_gqa|l2normalization_axis_0|qlinearmatmul_.D_int8|downsample_scales_.*_align_corners"
+UNDEFINED = "FLOAT(16)?_to_U?INT4"  # they cast floats that are out of range
 
 
 @cache
@@ -51,3 +65,11 @@ def outcome(case):
         ):
             return "wrong"
     return "passed"
+
+
+def unexplained(outcomes):
+    """The names of the cases that are wrong for no known reason."""
+    wrong = {name for name, result in outcomes.items() if result == "wrong"}
+    if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
+        wrong = {name for name in wrong if not re.search(f"{UNDEFINED}|{CORRECTED_BY_1_24}", name)}
+    return wrong - KNOWN_DIFFERENCES
