@@ -41,11 +41,11 @@ class Compiled(NamedTuple):
 
 def _recorded(plan: Plan, l2m_size: int, options: ScheduleOptions) -> Schedule:
     schedule = schedule_of(plan, l2m_size)
-    switches = {
-        "fusion": None if options.fusion else False,
-        "integer_io": options.integer_io or None,
-    }
-    lowering = replace(schedule.lowering, **switches)
+    lowering = replace(
+        schedule.lowering,
+        fusion=None if options.fusion else False,
+        integer_io=options.integer_io or None,
+    )
     return replace(schedule, lowering=lowering).with_origin(Origin(notes=notes_on(plan)))
 
 

@@ -1,13 +1,17 @@
 """Fits the nests to one machine: their weights' packed forms, and where a recurrence keeps its own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from ..hwconfigs.common.errors import NpulabError, suggest
 from ..hwconfigs.config import HWConfig
+from ..isa.costs import ceil_div, round_up
 from ..isa.types import Type
 from .nests.caching import cached_in_first_argument
 from .nests.gathering import with_results_gathered
 from .nests.ir import Lowered, Nest
 from .nests.packing import packed_for
+from .nests.partial_sums import MOST_PARTS, cuttable, depth_grain, with_partial_sums
 from .nests.reuse import with_exponentials_kept
 from .nests.transposing import with_inputs_transposed
 from .nests.views import Access, Buffer, Index, View, dense_strides
@@ -43,6 +47,23 @@ def _with_rereading(lowered: Lowered, nests: tuple[Nest, ...]) -> Lowered:
     return replace(lowered.with_nests(swapped), rereading=frozenset(swapped.values()))
 
 
+def _cuts(lowered: Lowered, schedule: Schedule) -> Iterator[tuple[Nest, int, str]]:
+    products = {names_in(lowered).of_nest[nest]: nest for nest in cuttable(lowered)}
+    for name, depth in schedule.lowering.partial_sums.items():
+        if not (nest := products.get(name)):
+            problem = "is no product with weights and sums of 32 bits, outside a recurrent layer."
+            problem += f" {suggest(name, products)}" if products else " Take it out."
+        else:
+            size, grain = nest.dims[-1].size, depth_grain(nest)
+            least = round_up(ceil_div(size, MOST_PARTS), grain)
+            if least <= depth < size and depth % grain == 0:
+                yield nest, depth, name
+                continue
+            problem = f"cannot be cut into parts of {depth}. Give a multiple of {grain} from {least}, and below {size}, or take it out."
+        place = schedule.origin.where(("lowering", "partial_sums", name))
+        raise NpulabError(f"{place}: partial_sums: '{name}' {problem}")
+
+
 def specialize(lowered: Lowered, hw: HWConfig, schedule: Schedule) -> Lowered:
     """A recurrence's weights stay in L2M, unless they are too large for it, or the schedule says otherwise."""
     if schedule.lowering.keep_exponentials:
@@ -52,6 +73,8 @@ def specialize(lowered: Lowered, hw: HWConfig, schedule: Schedule) -> Lowered:
     if schedule.lowering.gather_results:
         lowered = with_results_gathered(lowered)
     lowered, rereading = packed_for(lowered, hw), []
+    if schedule.lowering.partial_sums:
+        lowered = with_partial_sums(lowered, tuple(_cuts(lowered, schedule)))
     for recurrence in lowered.recurrences:
         is_large = sum(map(weight_bytes, recurrence.nests)) > _WEIGHT_SHARE * hw.l2m_size
         for nest in (nest for nest in recurrence.nests if nest.weights):

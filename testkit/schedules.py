@@ -14,7 +14,9 @@ from npulab.compiler.check.cascades import Request, shareable_dims, split_of
 from npulab.compiler.check.given import Given
 from npulab.compiler.check.tilings import check_tiling, tiling_of, wanted_of
 from npulab.compiler.graph.ir import to_onnx
+from npulab.compiler.nests.partial_sums import cuttable, depth_grain
 from npulab.compiler.plan.cascade import Cascade, lifetimes, passed_on, step_by_step
+from npulab.compiler.plan.halves import stretches_of
 from npulab.compiler.plan.rules import Illegal
 from npulab.compiler.plan.uses import Uses
 from npulab.compiler.schedule.names import dim_names, names_in
@@ -28,7 +30,7 @@ from npulab.compiler.schedule.value import (
     Split,
 )
 from npulab.compiler.specialize import specialize
-from npulab.isa.costs import machine_of
+from npulab.isa.costs import machine_of, round_up
 from npulab.isa.kinds import kind_of
 from npulab.runtime import Job, NpulabError, ProgramFault, Schedule, ScheduleOptions
 from npulab.runtime.runs.inputs import synthetic_for
@@ -126,6 +128,16 @@ def random_machine(seed, keys):
     return mesh(seed, lrm_size=rng.choice([600, 4000, 30_000]), **keys)
 
 
+def _cuts(lowered, rng):
+    """Some products, each with the depth of its two to four parts."""
+    cuts = {}
+    for nest in (each for each in cuttable(lowered) if rng.random() < 0.25):
+        size = nest.dims[-1].size
+        depth = round_up(rng.randint(-(-size // 4), size - 1), depth_grain(nest))
+        cuts |= {names_in(lowered).of_nest[nest]: depth} if depth < size else {}
+    return cuts
+
+
 class _Drawer:
     """Draws each choice blindly, and again until the check takes it."""
 
@@ -142,7 +154,9 @@ class _Drawer:
         fitted = Schedule(
             self.lowering, nests={names[n]: NestChoices(fetch=each) for n, each in fetches.items()}
         )
-        self.lowered = specialize(lowered, hw, fitted)
+        cuts = _cuts(specialize(lowered, hw, fitted), rng)
+        self.lowering = replace(self.lowering, partial_sums=cuts)
+        self.lowered = specialize(lowered, hw, replace(fitted, lowering=self.lowering))
         self.names = names_in(self.lowered)
         modes = ["one", *["split"] * (not lowered.recurrences), *["batch", "pipeline"] * is_fixed]
         self.mode = rng.choice(modes) if hw.cores > 1 else "one"
@@ -177,6 +191,7 @@ class _Drawer:
             choices = replace(
                 choices, causal=None, patch=patch if patch > 1 else None, chunk=self.size(64),
                 groups=rng.choice([1, 1, 2, 3, 4, 8]), buffers=rng.randint(1, 2),
+                halves=self.hw.kind == "matrix" and rng.random() < 0.6 or None,
             )  # fmt: skip
         with suppress(Illegal):
             given = Given(Schedule(cascades=(choices,)), self.lowered)
@@ -234,6 +249,7 @@ class _Drawer:
             )
         return NestChoices(
             fold=fold,
+            halves=is_matrix and rng.random() < 0.6 or None,
             unit=unit,
             vector_percent=rng.randint(1, 99) if unit == "both" else None,
             tile=tile,
@@ -350,7 +366,7 @@ def _assert_honoured(given, whole):
     """A tile and its heads may be cut to its block, and a ring that holds everything is written as `all`."""
     for name, entry in given.get("nests", {}).items():
         own = whole["nests"][name]
-        for key in ("unit", "split", "fold", "vector_percent"):
+        for key in ("unit", "split", "fold", "vector_percent", "halves"):
             assert own.get(key) == entry.get(key, own.get(key)), (name, key)
         is_cut = "split" in own or any(name in each["nests"] for each in whole.get("cascades", ()))
         if groups := entry.get("groups"):
@@ -432,6 +448,7 @@ def check_random_schedule(what, seed):
     seen.update(f"nests of {tiling.nest.label}" for tiling in tilings if tiling.nest.label)
     seen.update("folded" for tiling in tilings if tiling.fold > 1)
     seen.update("one input buffer" for tiling in tilings if tiling.input_buffers == 1)
+    seen.update("halves" for tiling in tilings if stretches_of(tiling))
     seen.update("combines" for tiling in tilings if tiling.combines)
     seen.update("heads" for tiling in tilings if tiling.group_dim in tiling.nest.spread)
     seen.update("slabs within positions" for tiling in tilings if tiling.outside)

@@ -23,7 +23,7 @@ from ..schedule.value import CascadeChoices, Split
 from .given import Given
 from .tilings import dim_of, limit_rules
 
-_ONLY_IN_LRM = ("patch", "groups", "chunk", "buffers")
+_ONLY_IN_LRM = ("patch", "groups", "chunk", "buffers", "halves")
 
 
 class Request:
@@ -179,9 +179,8 @@ class Request:
                 "buffers", f"LRM holds 1 or 2 copies of what is loaded, and not {copies}. Try 2."
             )
         inner = self.uses.inner(self.end - len(self.nests), self.end)
-        cascade = fused(
-            locals_of(fusion, inner, groups, choices.chunk or chunk, copies), tuple(cells)
-        )
+        chunk, halves = choices.chunk or chunk, bool(choices.halves)
+        cascade = fused(locals_of(fusion, inner, groups, chunk, copies, halves), tuple(cells))
         self._check_fused(cascade, machine)
         return self._checked(cascade)
 

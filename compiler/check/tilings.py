@@ -138,7 +138,10 @@ def wanted_of(
     ):
         groups = min(groups, sizes[nest.heads])  # as a tile is cut to its block
     level = _LEVELS[choices.fetch.inputs] if choices.fetch.inputs else None
-    tile, settled = _tile(nest, sizes, choices), {**order, "buffers": buffers, "fold": fold}
+    tile, settled = (
+        _tile(nest, sizes, choices),
+        {**order, "buffers": buffers, "fold": fold, "halves": bool(choices.halves)},
+    )
     return Wanted(
         tile,
         unit,

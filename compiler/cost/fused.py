@@ -11,7 +11,7 @@ from ..plan.cascade import Cascade
 from ..plan.fusion import line_dim
 from ..plan.tiling import DOUBLE, Tiling
 from .kinds import costs_of
-from .operands import tile_bytes, transposing_cycles
+from .operands import hidden_by_halves, tile_bytes, transposing_cycles
 
 Known = dict[Hashable, Any]
 _BLOCKS_FOLLOWED = 3  # by then the engines have settled into their pace
@@ -53,11 +53,13 @@ def _filled(cascade: Cascade) -> float:
 
 
 def _computing_cycles(tiling: Tiling, filled: float, machine: Machine) -> float:
-    nest, costs, cycles = tiling.nest, costs_of(machine), 0
+    nest, costs = tiling.nest, costs_of(machine)
+    steps = [0] * nest.store
     for number, step in enumerate(nest.steps[:-1]):
         if step.duty is not Duty.load or tiling.is_spread(number):
             runs = tiling.slab * (tiling.k_tiles if number <= nest.reduction else 1)
-            cycles += runs * costs.step_cycles(tiling, number, filled, machine)
+            steps[number] = runs * costs.step_cycles(tiling, number, filled, machine)
+    cycles = sum(steps) - hidden_by_halves(tiling, steps)
     return float(tiling.places * (cycles + costs.exchange_cycles(tiling, machine)) + 1)  # the probe
 
 
@@ -91,6 +93,7 @@ def _work(cascade: Cascade, tiling: Tiling, filled: float, machine: Machine, kno
         tiling.tile,
         tiling.groups,
         tiling.group_dim,
+        tiling.halves,
         member.patch,
         lines,
         filled,

@@ -1,7 +1,8 @@
 """What one instruction of a tile moves and computes, on any kind of machine."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import pairwise, starmap
 from math import prod
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from ...isa.costs import Count, Machine
 from ...isa.table import TABLE, Duty
 from ..nests.ir import PerChannel, Step
 from ..nests.windows import LinkAxis, fold_axis
+from ..plan.halves import HALVES, stretches_of
 from ..plan.tiling import Level, Tiling
 
 
@@ -106,10 +108,20 @@ def alu_step_cycles(
 ) -> Count:
     """Where so many positions take turns on the lanes. A load that computes spreads one value."""
     step = tiling.nest.steps[number]
+    parts = HALVES if any(number in stretch for stretch in stretches_of(tiling)) else 1
     elements = positions * tiling.n * (tiling.k if number <= tiling.nest.reduction else 1)
+    elements = elements / parts if parts > 1 else elements
     each = 1 if step.duty is Duty.load else costs.alu_cycles(machine, *TABLE[step.op].work)
     busy = costs.lane_cycles(lanes, elements, each, costs.own_lanes_for(machine, step.op))
-    return costs.bus_bound_cycles(machine, busy, constant_bytes(tiling, step))
+    return parts * costs.bus_bound_cycles(machine, busy, constant_bytes(tiling, step))
+
+
+def hidden_by_halves(tiling: Tiling, cycles: Sequence[Count]) -> Count:
+    """Of steps that take these `cycles`: for how long a first half runs beside the second half of the stretch before."""
+    if not (stretches := stretches_of(tiling)):
+        return 0
+    totals = [sum(cycles[number] for number in stretch) for stretch in stretches]
+    return (tiling.positions > tiling.fold) * sum(starmap(np.minimum, pairwise(totals))) / HALVES
 
 
 class SecondOperand(NamedTuple):

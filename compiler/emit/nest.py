@@ -9,13 +9,14 @@ from ...isa.table import Duty
 from ..nests.ir import Result, Role
 from ..place.l2m import Member
 from ..plan.fusion import line_dim
+from ..plan.halves import stretches_of
 from ..plan.slots import Unit
 from ..plan.tiling import PARTIAL, Level
 from .kinds import GridMapping, Run
 from .operands import Operands
 from .staging import StagedBox
 from .waits.within import Emitted
-from .writer import Loop, Op
+from .writer import HALF, Loop, Op
 
 
 class NestEmitter:
@@ -91,7 +92,7 @@ class NestEmitter:
         self.stage_inputs(Level.CHANNELS)
         if not self.tiling.fused and nest.store in self.member.staging:
             self.declare_staging(nest.store)
-        self.steps(range(nest.reduction + 1, nest.store))
+        self.epilogue()
         if not self.tiling.fused:
             sources, (target, each) = (
                 self.operands.sources(nest.store),
@@ -160,7 +161,20 @@ class NestEmitter:
         if box := self.operands.boxes.get(self.nest.store):
             self.emitted.transfers[self.nest.store] = box.write(self.cursor)
 
-    def steps(self, numbers: range) -> None:
+    def epilogue(self) -> None:
+        stretches = stretches_of(self.tiling)
+        steps = range(self.nest.reduction + 1, self.nest.store)
+        self.steps(number for number in steps if not any(number in each for each in stretches))
+        for stretch in stretches:
+            with self.mapping.in_halves():
+                self.steps(stretch)
+
+    @property
+    def tile_loops(self) -> tuple[Loop, ...]:
+        """With each turn of these, a slot goes on to its next copy."""
+        return tuple(loop for loop in self.writer.loops if loop.name != HALF)
+
+    def steps(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             if self.nest.steps[number].duty is Duty.load:
                 self.input(number)
@@ -180,7 +194,7 @@ class NestEmitter:
         elif self.tiling.unit is Unit.GATHERED and step == 0:
             relay = self.mapping.gather(operands.results[step], self.base + self.member.gathered)
         elif self.tiling.is_spread(step):
-            source, slot = operands.results[step], operands.result(step, self.writer.loops)
+            source, slot = operands.results[step], operands.result(step, self.tile_loops)
             relay = self.compute("spread", f"spread{step}", dst=slot, a=source, n=self.count(step))
         else:
             return
@@ -199,7 +213,7 @@ class NestEmitter:
         return self.tiling.n * (self.k if step < self.nest.reduction else self.tiling.fold)
 
     def arithmetic(self, number: int) -> Op:
-        nest, step, loops = self.nest, self.nest.steps[number], self.writer.loops
+        nest, step, loops = self.nest, self.nest.steps[number], self.tile_loops
         mnemonic, operands = self.mapping.instruction(number)
         if number == nest.reduction:
             operands |= {**self.operands.weights(), "k": self.k}

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
-from ...isa.expr import Int, variable
+from ...isa.expr import Int, least, variable
 from ...isa.syntax import Indexed, Statement, Wait
 from ...isa.table import ALL_CORES, TABLE, Duty
 from ...isa.types import Type
 from ..nests.caching import cached_property
+
+HALF = "h"  # the name of a loop over the halves of a tile
 
 
 class Loop(NamedTuple):
@@ -120,8 +122,9 @@ class Writer:
 
     @contextmanager
     def when(self, condition: Int | None) -> Iterator[None]:
-        """What is written inside does nothing unless `condition` is above 0. With None, that stays as it is."""
+        """What is written inside does nothing unless `condition`, and any around it, is above 0."""
         outer = self.condition
-        self.condition = outer if condition is None else condition
+        if condition is not None:
+            self.condition = condition if outer is None else least(outer, condition)
         yield
         self.condition = outer

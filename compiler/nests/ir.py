@@ -1,6 +1,6 @@
 """The lowered IR: loop nests of instructions, grouped into regions, with no tile sizes yet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -85,6 +85,7 @@ class Nest:
     reduction: int = -1
     macs: int = 0
     label: str = ""  # of a nest that only some schedules have
+    whole: "Nest | None" = None  # the product of which it sums a part
 
     def with_role(self, role: Role) -> list[int]:
         return [number for number, dim in enumerate(self.dims) if dim.role is role]
@@ -264,16 +265,19 @@ class Lowered:
             recurrences=tuple(Recurrence(anew(each.nests)) for each in self.recurrences),
         )
 
-    def with_added(self, before: Mapping[Nest, Nest], after: Mapping[Nest, Nest]) -> "Lowered":
-        """Each new nest joins the region of the one that it runs before, or after."""
+    def with_each_as(self, several: Mapping[Nest, Sequence[Nest]]) -> "Lowered":
+        """The new nests take the place of the old one, in its region too."""
 
         def anew(nests: tuple[Nest, ...]) -> tuple[Nest, ...]:
-            return tuple(
-                each for nest in nests for each in (before.get(nest), nest, after.get(nest)) if each
-            )
+            return tuple(each for nest in nests for each in several.get(nest, (nest,)))
 
         regions = tuple(replace(region, nests=anew(region.nests)) for region in self.regions)
-        return replace(self, nests=anew(self.nests), regions=regions) if before or after else self
+        return replace(self, nests=anew(self.nests), regions=regions) if several else self
+
+    def with_added(self, before: Mapping[Nest, Nest], after: Mapping[Nest, Nest]) -> "Lowered":
+        """Each new nest runs before an old one, or after it."""
+        around = {n: (before.get(n), n, after.get(n)) for n in (*before, *after)}
+        return self.with_each_as({n: list(filter(None, each)) for n, each in around.items()})
 
     @cached_property
     def region_of(self) -> dict[Nest, int]:

@@ -1,7 +1,7 @@
 """The work that no schedule can avoid. Floors come from it, so whatever is in doubt counts for less."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from math import prod
 
 import numpy as np
@@ -81,6 +81,11 @@ def _needed_share(lowered: Lowered, nest: Nest) -> float:
     return lowered.causal[nest].needed_share(nest) if nest in lowered.causal else 1
 
 
+def _as_lowered(nests: Iterable[Nest]) -> tuple[Nest, ...]:
+    """Another schedule need not sum a product in parts."""
+    return tuple(dict.fromkeys(nest.whole or nest for nest in nests))
+
+
 def _product(nest: Nest, copies: int, share: float) -> Product:
     second = nest.accesses.get(nest.reduction)
     element = nest.weights.type if nest.weights else nest.accesses[nest.reduction].view.buffer.type
@@ -99,6 +104,7 @@ def _product(nest: Nest, copies: int, share: float) -> Product:
 @cached_in_first_argument
 def work_of(lowered: Lowered, nests: tuple[Nest, ...], copies: int) -> Work:
     """A value that several passes work out again counts once."""
+    nests = _as_lowered(nests)
     share = {nest: _needed_share(lowered, nest) for nest in nests}
     once = {
         key: (op, _part(count, share[nest]))
@@ -128,7 +134,7 @@ def port_bytes(lowered: Lowered, on_chip: bool) -> tuple[int, int, int]:
     """
     written = {nest.output.view.buffer for nest in lowered.nests}
     read, loaded = dict[Buffer, int](), dict[Buffer, int]()
-    for nest in lowered.nests:
+    for nest in _as_lowered(lowered.nests):
         for step, access in nest.accesses.items():
             if (buffer := access.view.buffer) not in written:
                 size = _part(touched_bytes(access, nest), _needed_share(lowered, nest))

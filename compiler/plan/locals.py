@@ -37,6 +37,7 @@ class Locals:
     groups: int  # that share out each line
     chunk: int  # the most elements in one
     copies: int  # of each local that is loaded or stored
+    halves: bool = False
 
     @cached_property
     def _window_bytes(self) -> Mapping[int, int]:
@@ -132,6 +133,7 @@ class Locals:
             level=Level.WHOLE,
             buffers={"weights": ALL, "parameters": ALL},
             fused=fused,
+            halves=self.halves,
         )
 
     @cached_property
@@ -155,7 +157,12 @@ class Locals:
 
 @cached_in_first_argument
 def locals_of(
-    fusion: Fusion, inner: frozenset[Buffer], groups: int, chunk: int, copies: int
+    fusion: Fusion,
+    inner: frozenset[Buffer],
+    groups: int,
+    chunk: int,
+    copies: int,
+    halves: bool = False,
 ) -> Locals:
     """None of it depends on the hardware, so a sweep works each out once."""
-    return Locals(fusion, inner, groups, chunk, copies)
+    return Locals(fusion, inner, groups, chunk, copies, halves)

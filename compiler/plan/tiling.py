@@ -84,6 +84,7 @@ class Tiling:
     vector_percent: int = 0  # of a tile's positions, where both units work
     fold: int = 1  # the neighbouring columns that share a row of LRM, and lie side by side in the matrix unit
     input_buffers: int = DOUBLE  # with 1, the reduction waits while its next input is staged
+    halves: bool = False  # see halves.py
 
     def listed(self, figure: Any) -> Array:
         """A figure of a batch that has no slabs yet, candidate by candidate.

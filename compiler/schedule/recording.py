@@ -1,7 +1,10 @@
 """Writes down every choice of a plan, so that the same plan follows from it with no search."""
 
+from collections.abc import Mapping, Sequence
+
 from ..nests import gathering, reuse, transposing
 from ..nests.ir import Nest
+from ..nests.partial_sums import FIRST_PART
 from ..plan.cascade import Cascade, lifetimes
 from ..plan.kinds import geometry_of
 from ..plan.plan import Plan
@@ -87,6 +90,7 @@ def _cascade_choices(plan: Plan, cascade: Cascade) -> CascadeChoices:
         locals_.groups,
         locals_.chunk,
         locals_.copies,
+        locals_.halves or None,
     )
 
 
@@ -113,6 +117,12 @@ def _cores(plan: Plan) -> Cores:
     return Cores("pipeline", None, plan.in_flight if plan.in_pool else None, stages)
 
 
+def _partial_sums(nests: Sequence[Nest], names: Mapping[Nest, str]) -> dict[str, int]:
+    """A product's last part has its name, and its first the full depth of a part."""
+    depths = {n.whole: n.dims[-1].size for n in nests if n.label == FIRST_PART}
+    return {names[nest]: depths[nest.whole] for nest in nests if nest.whole and not nest.label}
+
+
 def schedule_of(plan: Plan, l2m_size: int) -> Schedule:
     names, cascades = names_in(plan.lowered).of_nest, [tiled.cascade for tiled in plan.cascades]
     sequence = tuple(nest for cascade in cascades for nest in cascade.nests)
@@ -125,6 +135,7 @@ def schedule_of(plan: Plan, l2m_size: int) -> Schedule:
             gather_results=gathering.LABEL in labels or None,
             transpose_inputs=transposing.LABEL in labels or None,
             fold_layers=bool(plan.lowered.fold) or None,
+            partial_sums=_partial_sums(sequence, names),
         ),
         made_for_l2m=l2m_size,
         prefetch=plan.prefetch,

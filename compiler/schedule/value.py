@@ -59,6 +59,7 @@ class NestChoices(_Choices):
     tile: dict[Dim, Count] = field(default_factory=dict)
     groups: Count | None = None
     links: bool | None = None
+    halves: bool | None = None
     order: tuple[Dim, ...] = ()
     slab: Count | None = None
     fetch: Fetch = Fetch()
@@ -76,6 +77,7 @@ class CascadeChoices(_Choices):
     groups: Count | None = None
     chunk: Count | None = None
     buffers: Count | None = None
+    halves: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Cores(_Choices):
 
 @dataclass(frozen=True)
 class Lowering(_Choices):
-    """The switches that decide which nests there are."""
+    """The choices that decide which nests there are."""
 
     fusion: bool | None = None
     integer_io: bool | None = None
@@ -110,6 +112,7 @@ class Lowering(_Choices):
     gather_results: bool | None = None
     transpose_inputs: bool | None = None
     fold_layers: bool | None = None
+    partial_sums: dict[str, Count] = field(default_factory=dict)
 
 
 def _plain(value: Any) -> Any:

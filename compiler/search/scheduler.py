@@ -24,6 +24,7 @@ from .cache import SearchCache
 from .cascades.depth_first import FEW_NESTS
 from .cascades.forecast import spilled_by
 from .cascades.grouping import form_cascades
+from .deep_sums import with_deep_sums_cut
 from .flash.ladder import all_on_chip
 from .nests.tilings import Search
 from .pipelining import balanced_stages
@@ -227,6 +228,8 @@ def searched_schedules(
             else with_variants(given, one_core_of(working), stays_on_chip)
         )
         own = specialized(varied)
+        if not (hw.has_flash or is_split):
+            own = specialized(with_deep_sums_cut(own, one_core_of(working), cache))
         for traffic_weight in weights:
             scheduler = _Scheduler(own, working, options, traffic_weight, cache)
             try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 from ...isa.costs import RATE_BITS, Machine, alu_cycles, own_lanes_for
 from ...isa.kinds import kind_of
@@ -74,7 +75,7 @@ def _is_read_often(readers: list[Nest], machine: Machine, stays_on_chip: bool) -
 
 def with_variants(given: Given, machine: Machine, stays_on_chip: bool) -> Schedule:
     """A schedule that speaks of a layer's nests has chosen how that layer is written."""
-    schedule, lowered, chosen = given.schedule, given.lowered, dict[str, bool]()
+    schedule, lowered, chosen = given.schedule, given.lowered, dict[str, Any]()
     named = {lowered.region_of[nest] for nest in chain(given.nests, given.stages, *given.cascades)}
 
     def is_open(key: str, nests: Iterable[Nest]) -> bool:

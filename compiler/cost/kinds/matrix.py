@@ -18,6 +18,7 @@ from ..operands import (
     OnChip,
     alu_step_cycles,
     constant_bytes,
+    hidden_by_halves,
     largest,
     second_operand,
     tile_bytes,
@@ -181,7 +182,8 @@ def _pace(tiling: Tiling, steps: range, cycles: list[Count], latencies: list[int
     paces: list[Count] = [len(steps)]  # the sequencer issues one instruction a cycle
     for engine in {engines[number] for number in steps}:
         paces.append(sum(cycles[number] for number in steps if engines[number] == engine))
-    paces.append(sum(cycles[number] for number in steps if number in tiling.slots.turns))
+    hidden = hidden_by_halves(tiling, cycles) if nest.store in steps else 0
+    paces.append(sum(cycles[number] for number in steps if number in tiling.slots.turns) - hidden)
     for producer, _, last in tiling.slots.handovers:
         if producer in steps:
             users = {producer, last, *(n for n in computing if producer < n < last)}
@@ -218,7 +220,7 @@ def on_chip(tiling: Tiling, machine: Machine) -> OnChip:
     cycles = [_any_step(tiling, number, filled, machine) for number in range(len(nest.steps))]
     latencies = [engines[e].latency_cycles(machine) if e >= 0 else 0 for e in tiling.engines]
     inner, outer = range(nest.reduction + 1), range(nest.reduction + 1, len(nest.steps))
-    through = sum(cycles) + sum(latencies)
+    through = sum(cycles) + sum(latencies) - hidden_by_halves(tiling, cycles)
     # The sums are handed over once for all k tiles, so that is left to the pace of whole tiles.
     alone = [cycles[number] if number in inner else 0 for number in range(len(cycles))]
     k_tile = (

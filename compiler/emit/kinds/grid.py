@@ -1,6 +1,7 @@
 """What all kinds share in laying out a tile: a grid of positions, each loaded and stored by itself."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from ....isa.expr import Int, variable
@@ -120,6 +121,10 @@ class GridMapping:
 
     def beside(self, step: int, operands: dict[str, Any]) -> Op:
         """The vector unit's part of a product, whose matrix unit's part has these operands."""
+        raise NotImplementedError
+
+    def in_halves(self) -> AbstractContextManager[None]:
+        """What is written inside runs on half of the positions, and then on the rest."""
         raise NotImplementedError
 
     def grid_of(self, step: int) -> Int:

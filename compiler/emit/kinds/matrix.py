@@ -1,14 +1,19 @@
 """Lays a tile on the matrix machine: a row of LRM for each position, and products straight from L2M."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
 from typing import Any
 
+from ....isa.costs import ceil_div
 from ....isa.expr import Int, greatest, least, variable
 from ....isa.syntax import Indexed
 from ....isa.table import MATMUL_FOR, PE_LANES
 from ...nests.views import dense_strides
+from ...plan.halves import HALVES
 from ...plan.slots import Unit
 from ..operands import Operands
-from ..writer import Op
+from ..writer import HALF, Op
 from .grid import GridMapping
 
 
@@ -28,6 +33,26 @@ class MatrixMapping(GridMapping):
         rows, pitch = self.operands.lrm_map.rows, self.operands.lrm_map.pitch
         base = {"base": first} if (first := rows.start + first_column * pitch) else {}
         return self.declare(name, [*self.active[:-1], columns], pitch=pitch, **base)
+
+    @contextmanager
+    def in_halves(self) -> Iterator[None]:
+        # The axis that falls into the most even halves.
+        axis = max(range(1, len(self.shape)), key=lambda a: self.shape[a] // HALVES / self.shape[a])
+        size, whole = ceil_div(self.shape[axis], HALVES), self.grid
+        rows, pitch = self.operands.lrm_map.rows, self.operands.lrm_map.pitch
+        with self.writer.loop(HALF, min(HALVES, self.shape[axis])) as half:
+            used, rest = list(self.active), self.active[axis] - half * size
+            # An edge tile may end within the first half.
+            may_be_empty = not isinstance(self.active[axis], int)
+            if may_be_empty:
+                used[axis] = greatest(1, least(size, rest))
+            else:
+                used[axis] = least(size, rest) if self.shape[axis] % HALVES else size
+            base = rows.start + half * size * prod(self.shape[axis + 1 :]) * pitch
+            self.grid = self.declare("half", used, pitch=pitch, base=base)
+            with self.writer.when(rest if may_be_empty else None):
+                yield
+        self.grid = whole
 
     def load(self, step: int) -> Op | None:
         if step or self.tiling.unit in (Unit.VECTOR, Unit.GATHERED):

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from ....isa.expr import Int, variable
 from ....isa.kinds import Kind
 from ....isa.table import Duty
 from ...nests.ir import Nest, PerChannel
 from ...plan.slots import Unit
 from ...plan.tiling import DOUBLE
 from ..operands import Operands
-from ..writer import Op, trips_of, turn_of
+from ..writer import HALF, Op, trips_of, turn_of
 
 
 class Emitted:
@@ -58,6 +59,12 @@ def constant_users(nest: Nest) -> dict[str, list[int]]:
     return {"weights": [nest.reduction], "tables": list(nest.tables), "parameters": parameters}
 
 
+def _after_its_rows(op: Op, other: Op, runs: Int) -> None:
+    """Waits for so many runs of `other`. A first half does not wait for a second."""
+    in_halves = all(each.loops and each.loops[-1].name == HALF for each in (op, other))
+    op.wait(other, runs - 1 + variable(HALF) if in_halves else runs)
+
+
 def keep_in_order(ops: Sequence[Op], kind: Kind) -> None:
     """These share slots as if on one engine. So each waits for the one before it, and a loop's first for its last turn."""
     engines = [kind.engine_for(op.duty) for op in ops]
@@ -66,12 +73,15 @@ def keep_in_order(ops: Sequence[Op], kind: Kind) -> None:
     last_in = {loop: number for number, op in enumerate(ops) for loop in op.loops}
     for number, op in enumerate(ops):
         if number and engines[number - 1] != engines[number]:
-            op.after(ops[number - 1])
+            shared = op.shared_loops(before := ops[number - 1])
+            runs = (turn_of(shared) + 1) * trips_of(before.loops[len(shared) :])
+            _after_its_rows(op, before, runs)
         entered = ops[number - 1].loops if number else ()
         depths = {last_in[loop]: n for n, loop in enumerate(op.loops, 1) if loop not in entered}
         for last, depth in depths.items():
             if engines[last] != engines[number]:
-                op.wait(ops[last], turn_of(op.loops[:depth]) * trips_of(ops[last].loops[depth:]))
+                runs = turn_of(op.loops[:depth]) * trips_of(ops[last].loops[depth:])
+                _after_its_rows(op, ops[last], runs)
 
 
 def add_waits(emitted: Emitted, kind: Kind) -> None:

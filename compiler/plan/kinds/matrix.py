@@ -7,6 +7,7 @@ from ....isa.costs import Count, Machine
 from ....isa.table import Duty
 from ...nests.ir import Nest
 from ...nests.windows import fold_axis
+from ..halves import stretches_of
 from ..rules import Illegal, Rule
 from ..slots import Unit
 from ..tiling import Tiling
@@ -68,6 +69,7 @@ def choices(tiling: Tiling) -> dict[str, Any]:
         "vector_percent": tiling.vector_percent or None,
         "fold": tiling.fold if tiling.fold > 1 else None,
         "groups": tiling.groups if tiling.has_heads else None,
+        "halves": tiling.halves or None,
     }
 
 
@@ -126,4 +128,5 @@ def describe(tiling: Tiling) -> str:
     fold = f", folded by {tiling.fold}" if tiling.fold > 1 else ""
     depth = f", k={tiling.k}" if tiling.nest.reduction >= 0 else ""
     heads = f" of {tiling.groups} heads" if tiling.has_heads and tiling.groups > 1 else ""
-    return f"{_UNITS[tiling.unit]}, {sides or 1} rows{heads}, n={tiling.n}{depth}{fold}"
+    halves = ", in halves" if stretches_of(tiling) else ""
+    return f"{_UNITS[tiling.unit]}, {sides or 1} rows{heads}, n={tiling.n}{depth}{fold}{halves}"

@@ -50,6 +50,9 @@ def most_groups(tiling: Tiling, machine: Machine) -> Count:
 
 def rules(tiling: Tiling, machine: Machine) -> Iterator[Rule]:
     most = most_groups(tiling, machine)
+    yield Rule(
+        not tiling.halves, "halves", lambda: "all PEs of a mesh work at once. Take halves out."
+    )
 
     def problem() -> str:
         shape = "x".join(str(side) for side in _sides(tiling)[-max(1, len(tiling.grid_dims)) :])

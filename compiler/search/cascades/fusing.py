@@ -42,7 +42,7 @@ def _costed(cascade: Cascade, search: Search) -> Fused:
     chosen = cascade.locals
     assert chosen
     structure = _structure(chosen.fusion, chosen.inner)
-    key = structure, cascade.block, chosen.groups, chosen.chunk, chosen.copies
+    key = structure, cascade.block, chosen.groups, chosen.chunk, chosen.copies, chosen.halves
     if key not in search.fused:
         search.fused[key] = Fused(cascade, overlapped(cascade, search.array, search.fused))
     return search.fused[key]
@@ -59,11 +59,12 @@ def fastest(fusion: Fusion, inner: frozenset[Buffer], search: Search) -> Iterato
         options = sorted((_costed(fused(*each), search) for each in blocks), key=_cycles)
         for best, _ in options[:_REFINED]:
             assert best.locals
-            finer = search.tiler.finer_chunks(best.locals, search.array)
+            finer = search.tiler.refinements(best.locals, search.array)
             options += (_costed(fused(each, best.block), search) for each in finer)
         search.fused[key] = sorted(options, key=_cycles)[:_KEPT]
     for like, _ in search.fused[key]:
-        own = locals_of(fusion, inner, like.locals.groups, like.locals.chunk, like.locals.copies)
+        chosen = like.locals
+        own = locals_of(fusion, inner, chosen.groups, chosen.chunk, chosen.copies, chosen.halves)
         yield fused(own, like.block)
 
 

@@ -44,7 +44,7 @@ class Tiler(Protocol):
     ) -> Iterator[tuple[Locals, Block]]:
         """Ways to run nests in LRM that fit the array and the LRM."""
 
-    def finer_chunks(self, locals_: Locals, machine: Machine) -> Iterator[Locals]:
+    def refinements(self, locals_: Locals, machine: Machine) -> Iterator[Locals]:
         """Other ways for the same block, which are tried only for the best blocks."""
 
 

@@ -13,13 +13,14 @@ from ....isa.program import MAX_FOLD
 from ....isa.table import Duty
 from ....isa.types import Array
 from ...check.tilings import MOST_ELEMENTS, MOST_WEIGHTS
-from ...cost.kinds.matrix import step_cycles
+from ...cost.kinds.matrix import on_chip, step_cycles
 from ...cost.operands import largest
 from ...nests.ir import Nest, Role
 from ...nests.views import Buffer
 from ...nests.windows import fold_axis
 from ...place.lrm import fused_bytes
 from ...plan.fusion import Fusion
+from ...plan.halves import stretches_of
 from ...plan.kinds.matrix import suits_matrix_unit
 from ...plan.locals import Locals, locals_of
 from ...plan.slots import Unit, engines_of
@@ -33,6 +34,7 @@ _MOST_POSITIONS = 1 << 14
 _MOST_WINDOW_ELEMENTS = 1 << 26  # of one instruction
 _WORTH_GATHERING = 1.4  # times the cycles of a product whose windows fill the array's rows
 _NEAR_FOLD = 1.1  # times the cycles of the best
+_WORTH_HALVING = 0.97  # times the cycles without
 _LEAST_PERCENT = 12  # of a product, for the slower unit
 _CHUNKS, _BLOCK_COUNTS = (4096, 64), (2, 8, 32)  # that are tried for fused nests
 
@@ -102,6 +104,25 @@ def _best_fold(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> int:
     return next(fold for fold in cycles if cycles[fold] <= _NEAR_FOLD * min(cycles.values()))
 
 
+def _gains_by_halves(batch: Tiling, machine: Machine) -> bool:
+    """Judged on one tile that fills LRM with a few pieces of channels."""
+    nest, sizes = batch.nest, batch.sizes
+    if not (batch.slots.turns and nest.positions):
+        return False
+    tile = [1 if dim in nest.spread else size for dim, size in enumerate(sizes)]
+    tile[nest.channel] = min(sizes[nest.channel], machine.array_cols * DOUBLE)
+    usual = replace(batch, tile=tuple(tile), groups=1)
+    rows = max(DOUBLE, machine.lrm_size // usual.lrm_bytes)
+    for dim in reversed(nest.positions[-3:]):
+        tile[dim] = balanced(sizes[dim], max(1, rows))
+        rows //= tile[dim]
+    whole, halved = (
+        on_chip(replace(usual, tile=tuple(tile), halves=each), machine).cycles
+        for each in (False, True)
+    )
+    return bool(halved < _WORTH_HALVING * whole)
+
+
 def _batch(
     nest: Nest, sizes: tuple[int, ...], machine: Machine, unit: Unit, fold: int = 1
 ) -> Tiling:
@@ -153,6 +174,7 @@ def _batch(
         vector_percent=percent,
         fold=fold,
     )
+    batch = replace(batch, halves=_gains_by_halves(batch, machine))
     window = batch.positions * batch.folded_k(batch.k) * (1 if nest.is_product else batch.n)
     legal = (batch.k * batch.n <= MOST_WEIGHTS) & (window <= _MOST_WINDOW_ELEMENTS)
     per_position = largest(batch.n, window // batch.positions)
@@ -221,5 +243,8 @@ def fused_blocks(
             yield locals_, flat_block(fusion, rows)
 
 
-def finer_chunks(locals_: Locals, machine: Machine) -> Iterator[Locals]:
-    return iter(())  # a finer chunk leaves room for more rows, so it comes with a block of its own
+def refinements(locals_: Locals, machine: Machine) -> Iterator[Locals]:
+    """A finer chunk leaves room for more rows, so it comes with a block of its own."""
+    halved = locals_of(locals_.fusion, locals_.inner, 1, locals_.chunk, locals_.copies, True)
+    if machine.requant_lanes and any(map(stretches_of, halved.cell_tilings)):
+        yield halved

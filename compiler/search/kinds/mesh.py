@@ -168,7 +168,7 @@ def fused_blocks(
             yield found, block
 
 
-def finer_chunks(locals_: Locals, machine: Machine) -> Iterator[Locals]:
+def refinements(locals_: Locals, machine: Machine) -> Iterator[Locals]:
     """A nest starts on the first chunk, so a few of them let loads and stores run beside it."""
     fusion = locals_.fusion
     size = max(locals_.chunks(local).size for local in fusion.locals if local.is_split)
