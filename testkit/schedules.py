@@ -195,7 +195,7 @@ class _Drawer:
             )  # fmt: skip
         with suppress(Illegal):
             given = Given(Schedule(cascades=(choices,)), self.lowered)
-            if (found := Request(nests, given, uses).whole(self.machine)) and found.blocks < 200:
+            if (found := Request(nests, given, uses, self.machine).whole()) and found.blocks < 200:
                 return found, choices
         return None
 
@@ -449,6 +449,7 @@ def check_random_schedule(what, seed):
     seen.update("folded" for tiling in tilings if tiling.fold > 1)
     seen.update("one input buffer" for tiling in tilings if tiling.input_buffers == 1)
     seen.update("halves" for tiling in tilings if stretches_of(tiling))
+    seen.update("summed ahead" for tiling in tilings if tiling.fused and tiling.on_matrix_unit)
     seen.update("combines" for tiling in tilings if tiling.combines)
     seen.update("heads" for tiling in tilings if tiling.group_dim in tiling.nest.spread)
     seen.update("slabs within positions" for tiling in tilings if tiling.outside)

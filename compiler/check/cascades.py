@@ -29,8 +29,8 @@ _ONLY_IN_LRM = ("patch", "groups", "chunk", "buffers", "halves")
 class Request:
     """A cascade that a schedule asks for, whole or in part."""
 
-    def __init__(self, nests: tuple[Nest, ...], given: Given, uses: Uses) -> None:
-        self.nests, self.given, self.uses = nests, given, uses
+    def __init__(self, nests: tuple[Nest, ...], given: Given, uses: Uses, machine: Machine) -> None:
+        self.nests, self.given, self.uses, self.machine = nests, given, uses, machine
         self.choices: CascadeChoices = given.cascades[nests]
         self.end = uses.place[nests[-1]] + 1
         self.block = {
@@ -132,7 +132,7 @@ class Request:
             problem = "it is fused in LRM, so its tile is its cascade's block. Take it out of nests, or out of the cascade."
             raise Illegal(nest, "", problem)
         with self._joining("LRM"):
-            fusion = fusion_of(self.nests, self.choices.patch or 1)
+            fusion = fusion_of(self.nests, kind_of(self.machine), self.choices.patch or 1)
         if (self.choices.patch or 1) > 1 and not (fusion.has_windows and len(fusion.cells) > 1):
             raise self.illegal(
                 "patch", "only a window over rows and columns gains by patches. Take patch out."
@@ -147,7 +147,6 @@ class Request:
         groups: int,
         chunk: int,
         copies: int,
-        machine: Machine,
     ) -> Cascade:
         """The arguments stand in where the schedule leaves them open. `block` counts cells."""
         choices, last, cells = self.choices, fusion.members[-1], list(block)
@@ -181,11 +180,11 @@ class Request:
         inner = self.uses.inner(self.end - len(self.nests), self.end)
         chunk, halves = choices.chunk or chunk, bool(choices.halves)
         cascade = fused(locals_of(fusion, inner, groups, chunk, copies, halves), tuple(cells))
-        self._check_fused(cascade, machine)
+        self._check_fused(cascade)
         return self._checked(cascade)
 
-    def _check_fused(self, cascade: Cascade, machine: Machine) -> None:
-        locals_, kind = cascade.locals, kind_of(machine)
+    def _check_fused(self, cascade: Cascade) -> None:
+        locals_, machine, kind = cascade.locals, self.machine, kind_of(self.machine)
         assert locals_
         if not locals_.stored:
             raise self.illegal("nests", "it would store nothing. Take it out.")
@@ -219,7 +218,7 @@ class Request:
                 )
         return cascade
 
-    def whole(self, machine: Machine) -> Cascade | None:
+    def whole(self) -> Cascade | None:
         """None if a choice is still open."""
         choices, last = self.choices, self.nests[-1]
         if choices.keeps == "lrm":
@@ -227,7 +226,7 @@ class Request:
             is_open = None in (choices.groups, choices.chunk, choices.buffers)
             if is_open or len(self.block) < len(last.spread):
                 return None
-            return self.in_lrm(fusion, fusion.cells, 1, 1, 1, machine)
+            return self.in_lrm(fusion, fusion.cells, 1, 1, 1)
         if choices.keeps == "l2m":
             chain = self.chain()
             is_open = choices.causal is None and bool(self.causal)

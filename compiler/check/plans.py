@@ -32,7 +32,7 @@ def _cascades(given: Given, machine: Machine, split_across: int) -> list[Cascade
     members = {nest for each in given.lowered.recurrences for nest in each.nests}
     for nests in given.cascades:
         assert uses
-        several[nests[0]] = Request(nests, given, uses).whole(machine)
+        several[nests[0]] = Request(nests, given, uses, machine).whole()
         members.update(nests)
     if members and split_across > 1:
         raise Illegal(

@@ -121,6 +121,15 @@ def _fed_from_l2m(
     return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
 
 
+def _port_cycles(traffic: Traffic, machine: Machine) -> Count:
+    """The matrix unit stands still for all but the first and last bytes."""
+    read = largest(0, traffic.read - traffic.lead)
+    written = largest(0, traffic.write - traffic.tail)
+    size = read / costs.cycles_per_byte(machine, machine.read_rate)
+    size = size + written / costs.cycles_per_byte(machine, machine.write_rate)
+    return size / resources_of(machine).l2m_port.width
+
+
 def _matrix_unit_paces(
     tiling: Tiling, on_chip: OnChip, levels: Sequence[Level], traffic: Traffic, machine: Machine
 ) -> list[Count]:
@@ -128,15 +137,8 @@ def _matrix_unit_paces(
     if levels and tiling.input_buffers > 1:
         bus = traffic.read + traffic.write * (machine.ext_bus == costs.SHARED_BUS)
         paces.append(_fed_from_l2m(tiling, on_chip, max(levels), bus, machine))
-    port = resources_of(machine).l2m_port
-    if port.users:  # it stands still for all but the first and last bytes
-        read = largest(0, traffic.read - traffic.lead) / costs.cycles_per_byte(
-            machine, machine.read_rate
-        )
-        written = largest(0, traffic.write - traffic.tail) / costs.cycles_per_byte(
-            machine, machine.write_rate
-        )
-        paces.append(on_chip.cycles + (read + written) / port.width)
+    if resources_of(machine).l2m_port.users:
+        paces.append(on_chip.cycles + _port_cycles(traffic, machine))
     return paces
 
 
@@ -238,5 +240,11 @@ def fused_estimate(
     operands = [Traffic(read=weights, lead=lead)]
     operands += [staged_traffic(*each, 0, machine, cascade.blocks) for each in staged]
     l2m_bytes = fused_l2m_bytes(cascade, external) if staged else constants
-    work = _Work([on_chip.cycles], first, last_work, 0)
-    return _bounds(_total(operands), work, any(writes), l2m_bytes, machine).estimate(0, machine)
+    traffic, paces = _total(operands), [on_chip.cycles]
+    if on_chip.on_matrix_unit and resources_of(machine).l2m_port.users:
+        paces.append(on_chip.on_matrix_unit + _port_cycles(traffic, machine))
+    if on_chip.unissued and not all(writes):
+        waiting = traffic.read - weights + cascade.blocks * machine.ext_latency_cycles
+        paces.append(on_chip.unissued + waiting)
+    work = _Work(paces, first, last_work, 0)
+    return _bounds(traffic, work, any(writes), l2m_bytes, machine).estimate(0, machine)

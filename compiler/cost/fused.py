@@ -5,10 +5,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ...isa.costs import Machine
+from ...isa.kinds.matrix import matrix_latency_cycles
 from ...isa.table import Duty
 from ..nests.signatures import signature
 from ..plan.cascade import Cascade
 from ..plan.fusion import line_dim
+from ..plan.halves import HALVES, stretches_of
 from ..plan.tiling import DOUBLE, Tiling
 from .kinds import costs_of
 from .operands import hidden_by_halves, tile_bytes, transposing_cycles
@@ -22,6 +24,8 @@ class Overlapped(NamedTuple):
 
     cycles: float
     first_block: float
+    on_matrix_unit: float  # of its cycles
+    unissued: float  # and those that cannot overlap a block's reads, as the queues are too short
 
 
 class _Flow(NamedTuple):
@@ -32,12 +36,14 @@ class _Flow(NamedTuple):
     parts: int  # in which its nest can use or give it
     is_needed_first: bool
     last_reader: int
+    latency: int
 
 
 class _Work(NamedTuple):
     """What one nest does for one block."""
 
     cycles: float
+    instructions: int  # on the engine that computes
     loads: list[_Flow]
     stores: list[_Flow]
 
@@ -52,15 +58,18 @@ def _filled(cascade: Cascade) -> float:
     return share
 
 
-def _computing_cycles(tiling: Tiling, filled: float, machine: Machine) -> float:
+def _computing(tiling: Tiling, filled: float, machine: Machine) -> tuple[float, int]:
     nest, costs = tiling.nest, costs_of(machine)
-    steps = [0] * nest.store
-    for number, step in enumerate(nest.steps[:-1]):
-        if step.duty is not Duty.load or tiling.is_spread(number):
+    steps, queued = [0] * nest.store, 1  # the probe
+    halved = [number for stretch in stretches_of(tiling) for number in stretch]
+    for number in range(nest.reduction + 1 if tiling.on_matrix_unit else 0, nest.store):
+        if nest.steps[number].duty is not Duty.load or tiling.is_spread(number):
             runs = tiling.slab * (tiling.k_tiles if number <= nest.reduction else 1)
             steps[number] = runs * costs.step_cycles(tiling, number, filled, machine)
+            if not (machine.requant_lanes and nest.steps[number].duty is Duty.requantize):
+                queued += tiling.places * runs * (HALVES if number in halved else 1)
     cycles = sum(steps) - hidden_by_halves(tiling, steps)
-    return float(tiling.places * (cycles + costs.exchange_cycles(tiling, machine)) + 1)  # the probe
+    return float(tiling.places * (cycles + costs.exchange_cycles(tiling, machine)) + 1), queued
 
 
 def _flow(cascade: Cascade, tiling: Tiling, step: int, filled: float, machine: Machine) -> _Flow:
@@ -81,7 +90,17 @@ def _flow(cascade: Cascade, tiling: Tiling, step: int, filled: float, machine: M
         parts=chunks if prod(member.patch) == 1 and not is_multiplied else 1,
         is_needed_first=is_multiplied or not nest.is_product,
         last_reader=max(local.readers, default=0),
+        latency=machine.flow_latency_cycles,
     )
+
+
+def _summing_ahead(tiling: Tiling, number: int, filled: float, machine: Machine) -> _Flow:
+    """The matrix unit is counted as a load, though it could run beside others."""
+    assert tiling.fused
+    result, chunks = tiling.fused.member.result, int(tiling.slab)
+    cycles = chunks * costs_of(machine).step_cycles(tiling, tiling.nest.reduction, filled, machine)
+    last_reader = max(result.readers, default=number) if result.is_summed_ahead else number
+    return _Flow(float(cycles), chunks, chunks, True, last_reader, matrix_latency_cycles(machine))
 
 
 def _work(cascade: Cascade, tiling: Tiling, filled: float, machine: Machine, known: Known) -> _Work:
@@ -99,9 +118,12 @@ def _work(cascade: Cascade, tiling: Tiling, filled: float, machine: Machine, kno
         filled,
     )
     if key not in known:
-        known[key] = _computing_cycles(tiling, filled, machine)
-    work = _Work(known[key], [], [])
-    for step in (step for step in tiling.moved if step != tiling.nest.reduction):
+        known[key] = _computing(tiling, filled, machine)
+    cycles, instructions = known[key]
+    work = _Work(cycles, instructions, [], [])
+    if tiling.on_matrix_unit:
+        work.loads.append(_summing_ahead(tiling, cascade.nests.index(tiling.nest), filled, machine))
+    for step in (*member.loads, *{tiling.nest.store}.intersection(tiling.moved)):
         flows = work.stores if step == tiling.nest.store else work.loads
         flows.append(_flow(cascade, tiling, step, filled, machine))
     return work
@@ -116,14 +138,14 @@ def _block_ends(works: list[_Work], blocks: int, copies: int, latency: int) -> l
     for block in range(min(blocks, _BLOCKS_FOLLOWED + copies - 1)):
         computed.append([])
         stored.append([])
-        for number, (cycles, loads, stores) in enumerate(works):
+        for number, (cycles, _, loads, stores) in enumerate(works):
             start, least_end = max(working, stored[block][number] if stores else 0), 0.0
             for flow in loads:
                 loading = max(loading, computed[block][flow.last_reader])
                 if flow.is_needed_first:
-                    start = max(start, loading + flow.cycles / flow.parts + latency)
+                    start = max(start, loading + flow.cycles / flow.parts + flow.latency)
                 loading += flow.cycles
-                least_end = max(least_end, loading + latency + cycles / flow.chunks)
+                least_end = max(least_end, loading + flow.latency + cycles / flow.chunks)
             working = max(start + cycles, least_end)
             for flow in stores:
                 begin = max(storing, start + cycles / flow.parts)
@@ -141,4 +163,11 @@ def overlapped(cascade: Cascade, machine: Machine, known: Known) -> Overlapped:
     ends = _block_ends(works, cascade.blocks, cascade.locals.copies, machine.flow_latency_cycles)
     later = ends[-DOUBLE - 1 :] if len(ends) > DOUBLE + 1 else ends[-DOUBLE:]
     pace = (later[-1] - later[0]) / max(1, len(later) - 1)
-    return Overlapped(ends[-1] + (cascade.blocks - len(ends)) * pace, ends[0])
+    pairs = zip(cascade.fused_tilings, works, strict=True)
+    products = sum(work.loads[0].cycles for tiling, work in pairs if tiling.on_matrix_unit)
+    cycles = ends[-1] + (cascade.blocks - len(ends)) * pace
+    # A block is issued only once the rest of the block before fits the queue.
+    late = max(0, 1 - machine.queue_depth / sum(work.instructions for work in works))
+    arriving = sum(flow.cycles / flow.parts + flow.latency for flow in works[0].loads)
+    unissued = (cascade.blocks - 1) * (late * sum(work.cycles for work in works) + arriving)
+    return Overlapped(cycles, ends[0], cascade.blocks * products, unissued * bool(late))

@@ -4,6 +4,7 @@ from math import prod
 
 from ...isa.expr import Int
 from ...isa.syntax import Indexed
+from ...isa.table import Duty
 from ..place.lrm import LrmMap
 from ..plan.fusion import Local
 from ..plan.locals import Locals
@@ -31,7 +32,7 @@ class LocalBuffers:
     def reads(self, op: Op, local: Local, chunk: Int | None) -> None:
         """`op` needs that chunk, or with None, all. What was computed needs no wait, as the nests compute in order."""
         self.users[local].append(op)
-        if local.producer < 0:
+        if local.arrives:
             count = self.locals.chunks(local).number
             needed = count if chunk is None else chunk + 1
             op.wait(self.users[local][0], self.turn * count + needed)
@@ -48,7 +49,9 @@ class LocalBuffers:
         producer.after(store, self.locals.copies)
 
     def release(self) -> None:
-        """A local is loaded again only when its last reader is done with that copy."""
+        """A local is filled again only when its last reader is done with that copy."""
         for local, (load, *readers) in self.users.items():
-            if local.producer < 0:
-                load.after(readers[-1], self.locals.copies)
+            if local.arrives:
+                # Those that compute do so in order, but a store of sums runs beside them.
+                for last in {op.duty is Duty.store: op for op in readers}.values():
+                    load.after(last, self.locals.copies)

@@ -143,7 +143,7 @@ class _Emitter:
         keep_in_order(computing, self.kind)
         end = [each.ops[each.nest.store] for each in nests if each.nest.store in each.ops][-1]
         # What follows waits for the last store, so that comes after any last probe.
-        if computing[-1].statement.mnemonic == "probe":
+        if computing and computing[-1].statement.mnemonic == "probe":
             end = self.writer.op("sync.store", f"{self.names[last.nest]}.done")
             end.after(computing[-1])
         return ends_of(nests, end, self.kind)

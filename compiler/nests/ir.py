@@ -132,6 +132,10 @@ class Nest:
         return (*self.reads, self.output.view.buffer)
 
     @property
+    def multiplies(self) -> bool:
+        return self.reduction >= 0 and self.steps[self.reduction].duty is Duty.multiply
+
+    @property
     def multiplies_tensors(self) -> bool:
         """Whether the reduction's second operand is a tensor, and no constant."""
         return self.reduction in self.accesses

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from ...isa.program import Product, Work
-from ...isa.table import TABLE, Duty
+from ...isa.table import Duty
 from ...isa.types import Array
 from .caching import cached_in_first_argument
 from .folding import owners_of
@@ -114,13 +114,8 @@ def work_of(lowered: Lowered, nests: tuple[Nest, ...], copies: int) -> Work:
     alu = Counter[str]()
     for op, count in once.values():
         alu[op] += copies * count
-    multiplying = (
-        n
-        for n in nests
-        if n.reduction >= 0 and TABLE[n.steps[n.reduction].op].duty is Duty.multiply
-    )
     return Work(
-        products=[_product(nest, copies, share[nest]) for nest in multiplying],
+        products=[_product(nest, copies, share[nest]) for nest in nests if nest.multiplies],
         alu=dict(alu),
         weight_bytes=copies * sum(map(weight_bytes, nests)),
     )

@@ -71,10 +71,14 @@ def _zones(tilings: Sequence[Tiling], locals_: Locals | None) -> _Zones:
     for local in locals_.fusion.locals if locals_ else ():
         assert locals_
         size = locals_.bytes_of(local) * locals_.copies_of(local)
-        if local.producer < 0 or local in locals_.stored:
-            (loaded if local.producer < 0 else stored)[local] = size
+        if local.arrives or local in locals_.stored:
+            (loaded if local.arrives else stored)[local] = size
         else:
             needs.append(({local: size}, range(local.producer, max(local.readers) + 1)))
+    for tiling, (sizes, _) in zip(tilings, needs, strict=False) if locals_ else ():
+        # The matrix unit fills the next block's sums while other nests still work on this one.
+        sums = ((tiling.nest, tiling.slots.slot_of[h.producer]) for h in tiling.slots.handovers)
+        loaded |= {slot: sizes.pop(slot) for slot in sums}
     if not locals_:
         (tiling,), (sizes, _) = tilings, needs[0]
         for zone, slots in zip((loaded, stored), _moved_slots(tiling), strict=True):
@@ -98,7 +102,7 @@ def fused_bytes(locals_: Locals) -> int:
 
 def fused_fits(locals_: Locals, size: int) -> bool:
     """Most that do not fit show it by their locals alone, which are quicker to count than their slots."""
-    moved = [each for each in locals_.fusion.locals if each.producer < 0 or each in locals_.stored]
+    moved = [each for each in locals_.fusion.locals if each.arrives or each in locals_.stored]
     others = (each for each in locals_.fusion.locals if each not in moved)
     least = locals_.copies * sum(map(locals_.bytes_of, moved))
     least += max(map(locals_.bytes_of, others), default=0)

@@ -10,6 +10,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from ...isa.costs import ceil_div
+from ...isa.kinds import Kind
 from ...isa.table import Duty
 from ...isa.types import Type
 from ..nests.caching import cached_in_first_argument, cached_property
@@ -43,6 +44,12 @@ class Local:
     taps: int = 1  # of the largest window that reads it
     is_multiplied: bool = False  # a product reads its whole line
     is_split: bool = False  # a member reads it channel by channel, so groups can share it out
+    is_summed_ahead: bool = False  # by a matrix unit, which fills it as a load would
+
+    @property
+    def arrives(self) -> bool:
+        """Whether an engine fills it that need not take turns with the nests."""
+        return self.producer < 0 or self.is_summed_ahead
 
     @property
     def type(self) -> Type:
@@ -57,6 +64,7 @@ class FusedNest:
     sources: Mapping[int, Local]  # by the step that would have loaded it
     loads: tuple[int, ...]  # of those steps, the ones that are the first to need a tensor
     result: Local  # for a nest that only copies, its source
+    on_matrix_unit: bool  # which reads its input from L2M, and so has no local for that
 
     @property
     def copies_only(self) -> bool:
@@ -237,10 +245,28 @@ def _source(nest: Nest, step: int, place: _Place, found: list[Local]) -> Local:
     return local
 
 
-def _member(nest: Nest, place: _Place, number: int, found: list[Local]) -> FusedNest:
+def can_sum_ahead(nest: Nest) -> bool:
+    """Whether a matrix unit can hand its sums on within LRM, as it can the scores of attention."""
+    return nest.is_product and len(nest.reduced) == 1 and not link_axes(nest)
+
+
+def _check_on_matrix_unit(nest: Nest, found: Sequence[Local]) -> None:
+    if not can_sum_ahead(nest):
+        raise NoCascade(nest, "the matrix unit hands on only the sums of a product with no window")
+    if _is_computed(nest.accesses[0].view.buffer, found):
+        raise NoCascade(nest, "the matrix unit reads its input from L2M")
+
+
+def _member(
+    nest: Nest, place: _Place, number: int, found: list[Local], has_matrix_unit: bool
+) -> FusedNest:
     """Adds the nest's locals to `found`."""
+    if is_direct := has_matrix_unit and nest.multiplies:
+        _check_on_matrix_unit(nest, found)
     sources, loads = dict[int, Local](), list[int]()
     for step in (n for n, step in enumerate(nest.steps) if step.duty is Duty.load):
+        if is_direct and not step:
+            continue
         sources[step] = local = _source(nest, step, place, found)
         if local.producer < 0 and not local.readers:
             loads.append(step)
@@ -249,12 +275,13 @@ def _member(nest: Nest, place: _Place, number: int, found: list[Local]) -> Fused
     if second and (second.clamp or _is_computed(second.view.buffer, found)):
         raise NoCascade(nest, "its product's second operand must lie in L2M")
     if len(nest.steps) > 2:
-        found.append(result := Local(output, number, is_split=True))
+        is_bare = is_direct and nest.store == nest.reduction + 1
+        found.append(result := Local(output, number, is_split=True, is_summed_ahead=is_bare))
     elif 0 in sources and sources[0].producer >= 0 and sources[0].pattern.line == output.line:
         result = sources[0]
     else:
         raise NoCascade(nest, "it only copies, and not an earlier nest's result")
-    return FusedNest(nest, place.axis_of, place.patch, sources, tuple(loads), result)
+    return FusedNest(nest, place.axis_of, place.patch, sources, tuple(loads), result, is_direct)
 
 
 def _halo_in_cells(member: FusedNest, step: int, place: _Place) -> list[tuple[int, int]]:
@@ -262,9 +289,11 @@ def _halo_in_cells(member: FusedNest, step: int, place: _Place) -> list[tuple[in
     return [(ceil_div(before, size), ceil_div(after, size)) for (before, after), size in pairs]
 
 
-def _fusion(places: Mapping[Nest, _Place], cells: tuple[int, ...]) -> Fusion:
+def _fusion(places: Mapping[Nest, _Place], cells: tuple[int, ...], has_matrix_unit: bool) -> Fusion:
     found: list[Local] = []
-    members = tuple(_member(nest, at, n, found) for n, (nest, at) in enumerate(places.items()))
+    members = tuple(
+        _member(nest, at, n, found, has_matrix_unit) for n, (nest, at) in enumerate(places.items())
+    )
     for member in members[:-1]:
         sizes = {axis: member.nest.dims[dim].size for dim, axis in member.axis_of.items()}
         if member.copies_only:
@@ -299,19 +328,19 @@ def _places(last: Nest, earlier: tuple[Nest, ...], side: int) -> dict[Nest, _Pla
 
 @cached_in_first_argument
 def _fusion_or_obstacle(
-    last: Nest, earlier: tuple[Nest, ...], side: int
+    last: Nest, earlier: tuple[Nest, ...], side: int, has_matrix_unit: bool
 ) -> Fusion | tuple[Nest, str]:
     try:
         places = _places(last, earlier, side)
         sizes = (last.dims[dim].size for dim in last.spread)
-        return _fusion(places, tuple(map(ceil_div, sizes, places[last].patch)))
+        return _fusion(places, tuple(map(ceil_div, sizes, places[last].patch)), has_matrix_unit)
     except NoCascade as obstacle:
         return obstacle.nest, obstacle.reason
 
 
-def fusion_of(nests: Sequence[Nest], side: int = 1) -> Fusion:
+def fusion_of(nests: Sequence[Nest], kind: Kind, side: int = 1) -> Fusion:
     """`side` is that of the last nest's patch. Raises NoCascade, and then no nest before these can join them either."""
-    found = _fusion_or_obstacle(nests[-1], tuple(nests[:-1]), side)
+    found = _fusion_or_obstacle(nests[-1], tuple(nests[:-1]), side, kind.has(Duty.matmul))
     if not isinstance(found, Fusion):
         raise NoCascade(*found)
     return found

@@ -11,6 +11,7 @@ from ..nests.caching import cached_in_first_argument, cached_property
 from ..nests.views import Buffer
 from ..nests.windows import link_axes
 from .fusion import FusedNest, Fusion, Local, line_dim
+from .slots import NO_ENGINE, Unit
 from .tiling import ALL, Fused, Level, Tiling, balanced
 
 _WINDOW_SHARE = 8  # a window may take this many times the bytes of a chunk of sums
@@ -75,7 +76,7 @@ class Locals:
         return number * size * prod(local.pattern.patch) * local.type.bytes
 
     def copies_of(self, local: Local) -> int:
-        return self.copies if local.producer < 0 or local in self.stored else 1
+        return self.copies if local.arrives or local in self.stored else 1
 
     def is_stored(self, member: FusedNest) -> bool:
         return member.nest.output.view.buffer not in self.inner
@@ -113,19 +114,23 @@ class Locals:
         ) in member.axis_of and group_dim is not None:
             groups, tile[group_dim] = sizes[group_dim], 1
         dim_of = {axis: dim for dim, axis in member.axis_of.items()}
+        first = (0,) if member.on_matrix_unit else ()
         second = (nest.reduction,) if nest.multiplies_tensors else ()
         store = (nest.store,) if self.is_stored(member) else ()
         fused = Fused(
             member=member,
-            moved=tuple(sorted((*member.loads, *second, *store))),
+            moved=tuple(sorted((*first, *member.loads, *second, *store))),
             kept={dim: block[axis] * member.patch[axis] for axis, dim in dim_of.items()},
             grid_dims=[dim_of[axis] for axis in self.fusion.grid_axes],
             group_dim=group_dim,
         )
+        engines = [0] * len(nest.steps)  # they share slots, and so run as if on one
+        if member.on_matrix_unit:  # but for that, which runs ahead
+            engines[:2] = NO_ENGINE, 1
         return Tiling(
             nest=nest,
             sizes=sizes,
-            engines=(0,) * len(nest.steps),  # they share slots, and so run as if on one
+            engines=tuple(engines),
             tile=tuple(tile),
             groups=groups,
             links=bool(link_axes(nest)),
@@ -133,6 +138,7 @@ class Locals:
             level=Level.WHOLE,
             buffers={"weights": ALL, "parameters": ALL},
             fused=fused,
+            unit=Unit.MATRIX if member.on_matrix_unit else Unit.VECTOR,
             halves=self.halves,
         )
 

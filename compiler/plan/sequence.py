@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from ..nests.caching import cached_in_first_argument
 from ..nests.ir import Lowered, Nest
+from ..nests.views import Buffer
+
+_LONG_WAIT = 16  # nests; within fewer, an output might only get between those that could be fused
 
 
 def _with_masks_first(nests: Sequence[Nest]) -> list[Nest]:
@@ -24,10 +27,28 @@ def _with_masks_first(nests: Sequence[Nest]) -> list[Nest]:
     return ordered
 
 
+def _with_outputs_early(nests: Sequence[Nest]) -> list[Nest]:
+    """Outputs are lowered last. Each is written once its values are known, so that those need not be kept till the end."""
+    read = {buffer for nest in nests for buffer in nest.reads}
+    written: dict[Buffer, int] = {}
+    places: dict[Nest, int] = {}
+    for number, nest in enumerate(nests):
+        result, places[nest] = nest.output.view.buffer, number
+        if result.external and result not in read:
+            known = max((written.get(buffer, -1) for buffer in nest.tensors), default=-1)
+            places[nest] = known if known >= 0 and number - known > _LONG_WAIT else number
+        written[result] = places[nest]
+    return sorted(nests, key=places.__getitem__)
+
+
 @cached_in_first_argument
 def usual_sequence(lowered: Lowered, is_split: bool) -> tuple[Nest, ...]:
     as_lowered = is_split or lowered.recurrences
-    return lowered.nests if as_lowered else tuple(_with_masks_first(lowered.nests))
+    if as_lowered:
+        return lowered.nests
+    return tuple(
+        _with_masks_first(lowered.nests if lowered.fold else _with_outputs_early(lowered.nests))
+    )
 
 
 def depends(later: Nest, earlier: Nest) -> bool:

@@ -42,7 +42,8 @@ class Emitted:
     def computing(self) -> list[Op]:
         ops = (*chain(*map(self.runners, self.ops)), *self.relays.values(), *self.probes)
         return sorted(
-            (op for op in ops if op.duty not in (Duty.load, Duty.store)), key=lambda op: op.line
+            (op for op in ops if op.duty not in (Duty.load, Duty.store, Duty.matmul)),
+            key=lambda op: op.line,
         )
 
 

@@ -96,9 +96,8 @@ def _fold_rules(tiling: Tiling) -> Iterator[Rule]:
 
 def rules(tiling: Tiling, machine: Machine) -> Iterator[Rule]:
     if tiling.fused:
-        multiplies = any(step.duty is Duty.multiply for step in tiling.nest.steps)
-        problem = "the matrix machine fuses no products or windows in LRM. Try keeps: l2m."
-        yield Rule(not multiplies and not tiling.links, "nests", lambda: problem)
+        problem = "the matrix machine has no links to bring a window within LRM. Try keeps: l2m."
+        yield Rule(not tiling.links, "nests", lambda: problem)
         yield Rule(
             tiling.groups == 1, "groups", lambda: "the matrix machine has no groups. Write 1."
         )

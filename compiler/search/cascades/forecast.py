@@ -7,10 +7,12 @@ from ...nests.caching import cached_property
 from ...nests.ir import Nest
 from ...nests.views import Buffer
 from ...plan.cascade import external_steps
+from ...plan.fusion import Fusion
 from ...plan.uses import Uses
 from ..nests.tilings import Search
 
 _TENSOR_SHARE = 0.9  # of L2M; a nest whose tensors need more has no room for a ring of weights
+_SURE_TO_STAY = 0.25  # of L2M
 
 
 def spilled_by(nests: Sequence[Nest], l2m_size: int) -> set[Buffer]:
@@ -33,6 +35,13 @@ class Forecast:
     @cached_property
     def alone(self) -> dict[Nest, float]:
         return {nest: self._cost_alone(nest) for nest in self.nests}
+
+    def held_for(self, fusion: Fusion) -> set[Buffer]:
+        """Each block reads all of a matrix unit's second operand. A large one may have to make way for others."""
+        products = (each.nest for each in fusion.members if each.on_matrix_unit)
+        seconds = (n.accesses[n.reduction].view.buffer for n in products if n.multiplies_tensors)
+        large = {b for b in seconds if b.size > _SURE_TO_STAY * self.search.machine.l2m_size}
+        return self.held - large if large else self.held
 
     def room_beside(self, tensors: set[Buffer]) -> int:
         return self.search.machine.l2m_size - sum(buffer.size for buffer in tensors & self.held)

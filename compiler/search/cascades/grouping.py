@@ -5,6 +5,7 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
+from ....isa.kinds import kind_of
 from ...check.given import Given
 from ...nests.ir import Causal, Nest
 from ...nests.views import Buffer
@@ -42,19 +43,19 @@ def fused_runs(forecast: Forecast, end: int, side: int) -> Iterator[tuple[Cascad
         if not search.tiler.patch_sides(nests[0], search.machine):
             return
         try:
-            fusion = fusion_of(nests, side)
+            fusion = fusion_of(nests, kind_of(search.machine), side)
         except NoCascade:
             return
         if side > 1 and not fusion.has_windows:
             continue
         inner = forecast.uses.inner(first, end)
         tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
-        found = fastest(fusion, inner, search)
-        if not (options := list(islice(found, 1 if tensors <= forecast.held else None))):
+        found, held = fastest(fusion, inner, search), forecast.held_for(fusion)
+        if not (options := list(islice(found, 1 if tensors <= held else None))):
             return
         fitting = [each for each in options if always_fits(each, search)]
         room = forecast.room_beside(tensors)
-        if costs := [fused_pricing(each, search, forecast.held)(room) for each in fitting]:
+        if costs := [fused_pricing(each, search, held)(room) for each in fitting]:
             if inf > min(costs) > _HOPELESS * sum(forecast.alone[nest] for nest in nests):
                 return
             yield fitting[costs.index(min(costs))], min(costs)

@@ -22,7 +22,7 @@ _CHUNKS = (256, 64, 16, 4, 1)
 def _in_lrm(request: Request, forecast: Forecast) -> Iterator[Attempt]:
     """What the search would try, and then ever smaller blocks and chunks."""
     search, fusion = forecast.search, request.fusion()
-    attempt = partial(request.in_lrm, fusion, machine=search.machine)
+    attempt = partial(request.in_lrm, fusion)
     inner = request.uses.inner(request.end - len(request.nests), request.end)
     usual = list(search.tiler.fused_blocks(fusion, inner, search.machine))
     yield from (partial(attempt, block, own.groups, own.chunk, own.copies) for own, block in usual)
@@ -73,7 +73,7 @@ def _cost(cascade: Cascade, forecast: Forecast) -> float:
 
 def completed(nests: tuple[Nest, ...], forecast: Forecast) -> Cascade:
     """The cheapest that is legal. If none fits L2M it is the last and least, of which the refusal then speaks."""
-    request = Request(nests, forecast.search.given, forecast.uses)
+    request = Request(nests, forecast.search.given, forecast.uses, forecast.search.machine)
     found, problems = dict[object, Cascade](), dict[str, Illegal]()
     for memory in request.memories:
         try:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ....isa.costs import Count, Machine, ceil_div
 from ....isa.kinds import kind_of
+from ....isa.kinds.matrix import swap_cycles
 from ....isa.program import MAX_FOLD
-from ....isa.table import Duty
 from ....isa.types import Array
 from ...check.tilings import MOST_ELEMENTS, MOST_WEIGHTS
 from ...cost.kinds.matrix import on_chip, step_cycles
@@ -19,7 +19,7 @@ from ...nests.ir import Nest, Role
 from ...nests.views import Buffer
 from ...nests.windows import fold_axis
 from ...place.lrm import fused_bytes
-from ...plan.fusion import Fusion
+from ...plan.fusion import Fusion, can_sum_ahead
 from ...plan.halves import stretches_of
 from ...plan.kinds.matrix import suits_matrix_unit
 from ...plan.locals import Locals, locals_of
@@ -226,21 +226,27 @@ def widest_tile(machine: Machine) -> int:
 
 
 def patch_sides(last: Nest, machine: Machine) -> set[int]:
-    """A product cannot be fused, and so has none."""
-    return set() if any(step.duty is Duty.multiply for step in last.steps) else {1}
+    return {1} if can_sum_ahead(last) or not last.multiplies else set()
+
+
+def _has_time_to_spare(fusion: Fusion) -> bool:
+    """Whether the matrix unit may swap pieces in for few rows, as beside a Softmax. It would hold up any weights."""
+    has_passes = any(nest.reduced and not nest.multiplies for nest in fusion.nests)
+    return all(not n.multiplies or (has_passes and not n.weights) for n in fusion.nests)
 
 
 def fused_blocks(
     fusion: Fusion, inner: frozenset[Buffer], machine: Machine
 ) -> Iterator[tuple[Locals, Block]]:
-    """The matrix unit reads L2M and there are no links, so these are the vector unit's passes along lines."""
-    multiplies = any(step.duty is Duty.multiply for nest in fusion.nests for step in nest.steps)
+    """The matrix unit reads L2M and there are no links, so these are passes along lines, perhaps of its sums."""
     cells = prod(fusion.cells[axis] for axis in fusion.grid_axes)
-    for chunk in () if fusion.has_windows or multiplies else _CHUNKS:
+    least = 1 if _has_time_to_spare(fusion) else machine.arrays * swap_cycles(machine)
+    for chunk in () if fusion.has_windows else _CHUNKS:
         locals_ = locals_of(fusion, inner, 1, chunk, DOUBLE)
         room = min(machine.lrm_size // fused_bytes(locals_), _MOST_POSITIONS)
-        for rows in dict.fromkeys(min(room, ceil_div(cells, n)) for n in _BLOCK_COUNTS if room):
-            yield locals_, flat_block(fusion, rows)
+        for rows in dict.fromkeys(min(room, ceil_div(cells, n)) for n in _BLOCK_COUNTS):
+            if rows >= least:
+                yield locals_, flat_block(fusion, rows)
 
 
 def refinements(locals_: Locals, machine: Machine) -> Iterator[Locals]:
