@@ -9,6 +9,7 @@ from ..isa.costs import ceil_div, round_up
 from ..isa.types import Type
 from .nests.caching import cached_in_first_argument
 from .nests.gathering import with_results_gathered
+from .nests.hoisting import with_invariants_hoisted
 from .nests.ir import Lowered, Nest
 from .nests.packing import packed_for
 from .nests.partial_sums import MOST_PARTS, cuttable, depth_grain, with_partial_sums
@@ -68,6 +69,8 @@ def specialize(lowered: Lowered, hw: HWConfig, schedule: Schedule) -> Lowered:
     """A recurrence's weights stay in L2M, unless they are too large for it, or the schedule says otherwise."""
     if schedule.lowering.keep_exponentials:
         lowered = with_exponentials_kept(lowered)
+    if schedule.lowering.hoist_invariants:
+        lowered = with_invariants_hoisted(lowered)
     if schedule.lowering.transpose_inputs:
         lowered = with_inputs_transposed(lowered)
     if schedule.lowering.gather_results:

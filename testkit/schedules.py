@@ -149,6 +149,7 @@ class _Drawer:
         self.lowering = Lowering(
             keep_exponentials=rng.random() < 0.5,
             gather_results=rng.random() < 0.7,
+            hoist_invariants=rng.random() < 0.6,
             transpose_inputs=rng.random() < 0.6,
         )
         fitted = Schedule(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..nests import gathering, reuse, transposing
+from ..nests import gathering, hoisting, reuse, transposing
 from ..nests.ir import Nest
 from ..nests.partial_sums import FIRST_PART
 from ..plan.cascade import Cascade, lifetimes
@@ -134,6 +134,7 @@ def schedule_of(plan: Plan, l2m_size: int) -> Schedule:
             keep_exponentials=reuse.LABEL in labels or None,
             gather_results=gathering.LABEL in labels or None,
             transpose_inputs=transposing.LABEL in labels or None,
+            hoist_invariants=hoisting.LABEL in labels or None,
             fold_layers=bool(plan.lowered.fold) or None,
             partial_sums=_partial_sums(sequence, names),
         ),

@@ -111,6 +111,7 @@ class Lowering(_Choices):
     keep_exponentials: bool | None = None
     gather_results: bool | None = None
     transpose_inputs: bool | None = None
+    hoist_invariants: bool | None = None
     fold_layers: bool | None = None
     partial_sums: dict[str, Count] = field(default_factory=dict)
 

@@ -11,6 +11,7 @@ from ...isa.kinds.matrix import swap_cycles
 from ...isa.table import TABLE, Duty
 from ..check.given import Given
 from ..nests.gathering import is_lone, longest_run, strided_outputs
+from ..nests.hoisting import Invariant, invariants_in
 from ..nests.ir import Nest
 from ..nests.reuse import Repeat, repeats_in
 from ..nests.transposing import readers_of_planes
@@ -18,7 +19,24 @@ from ..schedule.value import Schedule
 
 # Of scores. A memory must hold a block of them, of their exponentials, and the other operands.
 _ROWS_HELD = 48
+_CYCLES_OF_A_NEST = (
+    300  # that has next to no work: its way through the engines, and the overlap that it costs
+)
 _PIECES_IN_A_TILE = 2  # along the channels, in a usual tile
+
+
+def _step_cycles(op: str, machine: Machine) -> float:
+    """For one element, on one PE or on the matrix machine."""
+    own, lanes = own_lanes_for(machine, op), getattr(machine, kind_of(machine).lanes_key)
+    return float(1 / own if own else alu_cycles(machine, *TABLE[op].work) / lanes)
+
+
+def _gains_by_hoisting(invariants: list[Invariant], machine: Machine) -> bool:
+    pes = 1 if kind_of(machine).shares_lrm else machine.array_rows * machine.array_cols
+    saved = sum(
+        each.elements * _step_cycles(each.nest.steps[each.step].op, machine) for each in invariants
+    )
+    return saved / pes > _CYCLES_OF_A_NEST * len(invariants)
 
 
 def _gains(repeat: Repeat, machine: Machine, stays_on_chip: bool) -> bool:
@@ -27,16 +45,7 @@ def _gains(repeat: Repeat, machine: Machine, stays_on_chip: bool) -> bool:
     # A PE's own LRM may then be too small to fuse the row, which costs far more.
     if not kind.shares_lrm:
         return False
-    ops, lanes = (
-        [step.op for step in repeat.steps if step.duty is Duty.compute],
-        getattr(machine, kind.lanes_key),
-    )
-    saved = sum(
-        1 / own
-        if (own := own_lanes_for(machine, op))
-        else alu_cycles(machine, *TABLE[op].work) / lanes
-        for op in ops
-    )
+    saved = sum(_step_cycles(s.op, machine) for s in repeat.steps if s.duty is Duty.compute)
     row_bytes = repeat.later.dims[-1].size * element
     is_fused = stays_on_chip and _ROWS_HELD * row_bytes <= machine.lrm_size
     moving = 0 if is_fused else 2 * element / machine.flow_bytes
@@ -88,6 +97,9 @@ def with_variants(given: Given, machine: Machine, stays_on_chip: bool) -> Schedu
     repeats, strided = repeats_in(lowered), strided_outputs(lowered).values()
     if is_open("keep_exponentials", (each.later for each in repeats)):
         chosen["keep_exponentials"] = all(_gains(each, machine, stays_on_chip) for each in repeats)
+    invariants = invariants_in(lowered)
+    if stays_on_chip and is_open("hoist_invariants", (each.nest for each in invariants)):
+        chosen["hoist_invariants"] = _gains_by_hoisting(invariants, machine)
     if stays_on_chip and is_open("gather_results", chain(*strided)):
         chosen["gather_results"] = all(_wastes_bursts(each, machine) for each in strided)
     if machine.transpose_bytes and is_open(
