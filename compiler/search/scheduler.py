@@ -21,12 +21,11 @@ from ..schedule.recording import schedule_of
 from ..schedule.value import Schedule
 from .buffering import tiled_for_good, tiled_in_turn
 from .cache import SearchCache
-from .cascades.depth_first import FEW_NESTS
 from .cascades.forecast import spilled_by
 from .cascades.grouping import form_cascades
 from .deep_sums import with_deep_sums_cut
 from .flash.ladder import all_on_chip
-from .nests.tilings import Search
+from .nests.tilings import Search, is_small
 from .pipelining import balanced_stages
 from .refusal import checked
 from .residency import Residency, place_tensors, pool_of
@@ -96,7 +95,7 @@ class _Scheduler:
             below = min(self.hw.l2m_size, _ROOMY * tensors)
             sizes = (round(2 ** (step / _STEPS_TO_DOUBLE)) for step in range(30 * _STEPS_TO_DOUBLE))
             return [size for size in sizes if below / 2 <= size < below][::-1]
-        if not 0 < len(self.lowered.nests) <= FEW_NESTS:
+        if not (self.lowered.nests and is_small(self.lowered)):
             return []
         return [1 << power for power in reversed(range(10, (self.hw.l2m_size - 1).bit_length()))]
 

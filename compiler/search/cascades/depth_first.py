@@ -29,8 +29,6 @@ from .forecast import Forecast
 # Halos grow with each nest, and all weights must stay in L2M, so on the zoo twice as many gain nothing.
 # Attention needs as many: two products at either end, with a cache, and the passes of a masked Softmax.
 LONGEST_CHAIN = 13
-# In a model of so few nests, the errors of estimates do not average out, and a wider search is still quick.
-FEW_NESTS = 4
 # Of what the weights leave. The rest is for the staging buffers of the inputs and the output.
 _BLOCK_SHARE = 0.6
 # Where a tensor is this many times L2M, traffic matters (for energy, and to the rest of the chip)
@@ -165,7 +163,7 @@ class DepthFirst:
         trials = _EXACT_TRIALS if self.widest > 1 else 1
         tried = list(np.argsort(costs, kind="stable")[:trials])
         # Rough costs do not see that narrow blocks waste bursts, so a small model also tries each width's best.
-        if len(self.nests) <= FEW_NESTS:
+        if self.search.is_thorough:
             widths = np.frexp(block[-1])[1]
             tried += (np.where(widths == each, costs, inf).argmin() for each in set(widths))
         best = [n for n in dict.fromkeys(tried) if costs[n] < inf]

@@ -17,7 +17,7 @@ from ...cost.estimate import Bounds, Estimate, nest_bounds
 from ...cost.kinds import costs_of
 from ...cost.operands import OnChip
 from ...nests.caching import cached_in_first_argument
-from ...nests.ir import Nest
+from ...nests.ir import Lowered, Nest
 from ...nests.signatures import signature
 from ...nests.views import Buffer
 from ...nests.work import touched_bytes
@@ -33,6 +33,7 @@ from .wanted import wanted_candidates
 # Between tilings of about one speed, prefer that which leaves the channel and the array idle.
 # The estimates' median error is 3%, so a smaller gap does not show which is faster.
 SLACK_WEIGHT = 0.05
+_FEW_NESTS = 4
 _FASTEST = 32  # kept whatever their size, as external memory reorders them; twice as many gain 0.1% at most
 # Of the time that fills a tiling's L2M. The less it takes, the earlier it and its neighbours can be prefetched.
 _CROWDING = 0.01
@@ -40,6 +41,11 @@ _MOST_SHARED = 2048  # sets of contenders
 _NEAR = 1.15  # times the cycles of the fastest of its size
 _SLOW = 4  # times the cycles of the fastest of all
 _STAGING_LEVELS = (Level.WHOLE, Level.STRIPE, Level.TILE, Level.INNER)
+
+
+def is_small(lowered: Lowered) -> bool:
+    """In such a model the errors of estimates do not average out, and a wider search is still quick."""
+    return len(lowered.nests) <= _FEW_NESTS
 
 
 def _with_slabs(tiling: Tiling, divisors: tuple[int, ...]) -> Tiling:
@@ -67,10 +73,14 @@ def _rough_cost(tiling: Tiling, machine: Machine) -> Array:
     return costs.on_chip(in_one_slab, machine).cycles * (1 + SLACK_WEIGHT * costs.effort(tiling))
 
 
-def _buckets(tiling: Tiling) -> Count:
+def _buckets(tiling: Tiling, is_thorough: bool) -> Count:
     """A number for each rough size of input, weight and output tile."""
     number: Count = 0
-    for size in (tiling.positions, tiling.groups * tiling.n, tiling.k):
+    sizes = [tiling.positions, tiling.groups * tiling.n, tiling.k]
+    if is_thorough:  # by half octaves, and by its width too, on which its bursts depend
+        widths = (tiling.tile[dim] for dim in tiling.nest.positions[-1:])
+        sizes = [sizes[0] ** 2, sizes[1] ** 2, sizes[2], *widths]
+    for size in sizes:
         octave = np.frexp(size)[1]
         number = number * (int(octave.max()) + 1) + octave
     return number
@@ -90,13 +100,15 @@ def _leaders(buckets: Array, among: Array, *keys: Array) -> Array:
     return among[among == _least_in(buckets[among], among)]
 
 
-def _promising(tiling: Tiling, fitting: Array, machine: Machine) -> tuple[Tiling, float]:
+def _promising(
+    tiling: Tiling, fitting: Array, machine: Machine, is_thorough: bool
+) -> tuple[Tiling, float]:
     """Of the candidates `fitting`, the fastest of each rough size. With the cycles of the very fastest."""
     cycles, buckets, trips = (
         tiling.listed(figure)[fitting]
         for figure in (
             _rough_cost(tiling, machine),
-            _buckets(tiling),
+            _buckets(tiling, is_thorough),
             tiling.trips[tiling.nest.channel],
         )
     )
@@ -150,6 +162,7 @@ def array_candidates(
     wanted: Wanted | None,
     widest: Widest | None,
     in_block: bool,
+    is_thorough: bool,
 ) -> list[tuple[Tiling, OnChip]]:
     tiler, found = tiler_of(machine), []
     if wanted:
@@ -162,7 +175,7 @@ def array_candidates(
         if widest and not (wanted and widest.dim in wanted.tile):
             legal = legal & batch.listed(batch.width(widest.dim) <= widest.size)
         if len(fitting := np.flatnonzero(legal)):
-            found.append(_promising(batch, fitting, machine))
+            found.append(_promising(batch, fitting, machine, is_thorough))
     least, answer = min((cycles for _, cycles in found), default=0), []
     has_units = len({tiling.unit for tiling, _ in found}) > 1
     for tiling, cycles in found:
@@ -216,6 +229,7 @@ class Search:
         self.pooled, self.cache, self.array = pooled, cache, array_only(machine)
         self.traffic_weight, self.busy_weight = traffic_weight, SLACK_WEIGHT + traffic_weight
         self.machine, self.given, self.tiler = machine, given, tiler_of(machine)
+        self.is_thorough = is_small(given.lowered)
         self.problems: dict[Nest, Illegal] = {}  # why a nest's given choices leave it no tiling
         self.frontiers: dict[Hashable, Frontier] = {}
         self.fused = cache.fused.get(self.array, dict[Hashable, Any])
@@ -241,7 +255,7 @@ class Search:
         pooled = tuple(
             s for s in external if self.pooled and nest.accesses[s].view.buffer in self.pooled
         )
-        problem = signature(nest), sizes, choices and repr(choices), widest
+        problem = signature(nest), sizes, choices and repr(choices), widest, self.is_thorough
         is_large = sizes == whole and 0 in external and _input_bytes(nest) > self.machine.l2m_size
         key = (*problem, external, pooled, in_block, is_large)
         if key in self.frontiers:
@@ -267,13 +281,15 @@ class Search:
         in_block: bool,
         is_large: bool,
     ) -> Contenders:
-        (_, sizes, is_given, widest), machine, given = problem, self.machine, self.given
+        (_, sizes, is_given, widest, _), machine, given = problem, self.machine, self.given
         rereads = nest in given.lowered.rereading
         wanted = (
             wanted_of(nest, sizes, given.of(nest), kind_of(machine), rereads) if is_given else None
         )
         # L2M and the external channels play no part yet, so a sweep over them does this once.
-        find = partial(array_candidates, nest, sizes, machine, wanted, widest, in_block)
+        find = partial(
+            array_candidates, nest, sizes, machine, wanted, widest, in_block, self.is_thorough
+        )
         candidates, batches = self.cache.candidates.get((*problem, in_block, self.array), find), []
         for number, (tilings, on_chip) in enumerate(candidates):
             known = self.traffic.setdefault((*problem, in_block, number), {})
