@@ -33,7 +33,7 @@ from .split import split_across_cores
 from .variants import with_variants
 
 # What a cycle of the external channel, and one of LRM traffic, are worth beside a cycle of the run.
-_TRAFFIC_WEIGHTS = (1.0, 30.0)
+_TRAFFIC_WEIGHTS = (0.0, 1.0, 30.0)
 _CLOSE = 1.15  # times the best plan's estimate
 _EVERY_COUNT = 8  # of cores is tried up to this, and above it only powers of two
 _ROOMY, _STEPS_TO_DOUBLE = 2, 8
@@ -207,6 +207,13 @@ def _working_machines(given: Given, hw: HWConfig, sharing: Sharing) -> Iterator[
             yield hw if is_same else hw.replace(cores=cores, core_link_bytes=link)
 
 
+def _traffic_weights(given: Given, hw: HWConfig, options: ScheduleOptions) -> Sequence[float]:
+    """Of two plans with close estimates, that with less traffic is often the faster on a real memory."""
+    if options.objective == "energy":
+        return _TRAFFIC_WEIGHTS
+    return _TRAFFIC_WEIGHTS[: 2 if is_small(given.lowered) and not hw.has_flash else 1]
+
+
 def searched_schedules(
     given: Given,
     specialized: Callable[[Schedule], Given],
@@ -216,7 +223,6 @@ def searched_schedules(
     cache: SearchCache,
 ) -> Iterator[Schedule | NpulabError]:
     """One for each number of cores, and for each weight of traffic. An error says why one of those cannot run."""
-    weights = (0.0, *_TRAFFIC_WEIGHTS) if options.objective == "energy" else (0.0,)
     for working in _working_machines(given, hw, sharing):
         is_split = working.cores > 1 and sharing.parallel == "split"
         stays_on_chip = working.l2m_results == "kept" and not is_split and options.depth_first
@@ -229,7 +235,7 @@ def searched_schedules(
         own = specialized(varied)
         if not (hw.has_flash or is_split):
             own = specialized(with_deep_sums_cut(own, one_core_of(working), cache))
-        for traffic_weight in weights:
+        for traffic_weight in _traffic_weights(own, hw, options):
             scheduler = _Scheduler(own, working, options, traffic_weight, cache)
             try:
                 if sharing.samples:
