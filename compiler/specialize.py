@@ -8,13 +8,13 @@ from ..hwconfigs.config import HWConfig
 from ..isa.costs import ceil_div, round_up
 from ..isa.types import Type
 from .nests.caching import cached_in_first_argument
-from .nests.gathering import with_results_gathered
-from .nests.hoisting import with_invariants_hoisted
 from .nests.ir import Lowered, Nest
 from .nests.packing import packed_for
-from .nests.partial_sums import MOST_PARTS, cuttable, depth_grain, with_partial_sums
-from .nests.reuse import with_exponentials_kept
-from .nests.transposing import with_inputs_transposed
+from .nests.variants.gathering import with_results_gathered
+from .nests.variants.hoisting import with_invariants_hoisted
+from .nests.variants.partial_sums import MOST_PARTS, cuttable, depth_grain, with_partial_sums
+from .nests.variants.reuse import with_exponentials_kept
+from .nests.variants.transposing import with_inputs_transposed
 from .nests.views import Access, Buffer, Index, View, dense_strides
 from .nests.work import weight_bytes
 from .schedule.names import names_in
@@ -48,10 +48,12 @@ def _with_rereading(lowered: Lowered, nests: tuple[Nest, ...]) -> Lowered:
     return replace(lowered.with_nests(swapped), rereading=frozenset(swapped.values()))
 
 
-def _cuts(lowered: Lowered, schedule: Schedule) -> Iterator[tuple[Nest, int, str]]:
+def _cuts(lowered: Lowered, hw: HWConfig, schedule: Schedule) -> Iterator[tuple[Nest, int, str]]:
     products = {names_in(lowered).of_nest[nest]: nest for nest in cuttable(lowered)}
     for name, depth in schedule.lowering.partial_sums.items():
-        if not (nest := products.get(name)):
+        if hw.unfinished_sums == "held":
+            problem = "cannot be cut, as the machine has unfinished_sums: held. Take it out."
+        elif not (nest := products.get(name)):
             problem = "is no product with weights and sums of 32 bits, outside a recurrent layer."
             problem += f" {suggest(name, products)}" if products else " Take it out."
         else:
@@ -77,7 +79,7 @@ def specialize(lowered: Lowered, hw: HWConfig, schedule: Schedule) -> Lowered:
         lowered = with_results_gathered(lowered)
     lowered, rereading = packed_for(lowered, hw), []
     if schedule.lowering.partial_sums:
-        lowered = with_partial_sums(lowered, tuple(_cuts(lowered, schedule)))
+        lowered = with_partial_sums(lowered, tuple(_cuts(lowered, hw, schedule)))
     for recurrence in lowered.recurrences:
         is_large = sum(map(weight_bytes, recurrence.nests)) > _WEIGHT_SHARE * hw.l2m_size
         for nest in (nest for nest in recurrence.nests if nest.weights):

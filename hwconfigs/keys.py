@@ -38,6 +38,7 @@ Dataflow = Annotated[Literal["ws", "os", "tree"], *WORD]
 Im2col = Annotated[Literal["full", "row", "none"], *WORD]
 Dram = Annotated[Literal["ideal", "lpddr4x", "lpddr5", "ddr4", "hbm2", "hbm3", "flash"], *WORD]
 Results = Annotated[Literal["kept", "written"], *WORD]
+Sums = Annotated[Literal["stored", "held"], *WORD]
 Sparsity = Annotated[Literal["none", "2:4"], *WORD]
 Compression = Annotated[Literal["none", "rice"], *WORD]
 Bus = Annotated[Literal["split", "shared"], *WORD]
@@ -115,6 +116,7 @@ class Keys(BaseModel):
     pool_lanes: Count = _key(0, 1 << 20, "Elements that a pooling unit adds or compares in a cycle. With 0, the vector lanes do that.", 0)
     curve_lanes: Count = _key(0, 1 << 20, "Exponentials and other tabled functions that a unit for them gives in a cycle. With 0, the vector lanes do that.", 0)
     l2m_results: Results = _word("kept", "A layer's result can be `kept` in L2M for the next, or is always `written` out.")
+    unfinished_sums: Sums = _word("stored", "A product's 32-bit sums can be `stored` and taken up again, or are `held` in LRM until it is done.")
 
     dram: Dram = _word("ideal", "Names an external memory, which sets the `ext_` keys.")
     ext_bus: Bus = _word("split", "A channel for each direction (`split`), or one bus for both (`shared`).")
@@ -159,6 +161,7 @@ KEYS_BY_KIND = {
             ),
             *("l2m_port_bytes", "l2m_banks", "l2m_port_users", "l2m_results", "transpose_bytes"),
             *("lrm_fill_bytes", "tile_cycles", "depthwise_macs", "pool_lanes", "curve_lanes"),
+            "unfinished_sums",
         ),
         limits={"macs_per_pe": 1},
         fresh={"lrm_size": 512 << 10, "macs_per_pe": 1, "requant_lanes": 32},

@@ -14,7 +14,7 @@ from npulab.compiler.check.cascades import Request, shareable_dims, split_of
 from npulab.compiler.check.given import Given
 from npulab.compiler.check.tilings import check_tiling, tiling_of, wanted_of
 from npulab.compiler.graph.ir import to_onnx
-from npulab.compiler.nests.partial_sums import cuttable, depth_grain
+from npulab.compiler.nests.variants.partial_sums import cuttable, depth_grain
 from npulab.compiler.plan.cascade import Cascade, lifetimes, passed_on, step_by_step
 from npulab.compiler.plan.halves import stretches_of
 from npulab.compiler.plan.rules import Illegal
@@ -155,7 +155,7 @@ class _Drawer:
         fitted = Schedule(
             self.lowering, nests={names[n]: NestChoices(fetch=each) for n, each in fetches.items()}
         )
-        cuts = _cuts(specialize(lowered, hw, fitted), rng)
+        cuts = _cuts(specialize(lowered, hw, fitted), rng) if hw.unfinished_sums == "stored" else {}
         self.lowering = replace(self.lowering, partial_sums=cuts)
         self.lowered = specialize(lowered, hw, replace(fitted, lowering=self.lowering))
         self.names = names_in(self.lowered)

@@ -9,9 +9,9 @@ from ...isa.costs import Machine, ceil_div
 from ...isa.kinds import kind_of
 from ..nests.ir import Causal, Nest, Role
 from ..place.lrm import fused_bytes
-from ..plan.attention import attention_in, causal_in
-from ..plan.blocks import Chain, chains_ending, takes_block
 from ..plan.cascade import Cascade, fused, shared_by_cores
+from ..plan.chains.attention import attention_in, causal_in
+from ..plan.chains.blocks import Chain, chains_ending, takes_block
 from ..plan.fusion import Fusion, fusion_of
 from ..plan.kinds import geometry_of, lrm_needed
 from ..plan.locals import locals_of

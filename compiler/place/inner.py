@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ..nests.caching import cached_in_first_argument
 from ..nests.ir import Nest
 from ..nests.views import Buffer
-from ..plan.blocks import inner_blocks
 from ..plan.cascade import Cascade
+from ..plan.chains.blocks import inner_blocks
 from .allocator import Arena
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..nests import gathering, hoisting, reuse, transposing
 from ..nests.ir import Nest
-from ..nests.partial_sums import FIRST_PART
+from ..nests.variants import gathering, hoisting, reuse, transposing
+from ..nests.variants.partial_sums import FIRST_PART
 from ..plan.cascade import Cascade, lifetimes
 from ..plan.kinds import geometry_of
 from ..plan.plan import Plan

@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 _OUTSIDE_THE_ARRAY = dict.fromkeys(
     (
         *("l2m_size", "unpack_bytes", "l2m_results", "read_rate", "write_rate", "dram"),
-        *("cores", "launch_cycles", "sparsity", "weight_compression"),
+        *("cores", "launch_cycles", "sparsity", "weight_compression", "unfinished_sums"),
         *(key for key in Machine._fields if key.startswith(("ext_", "core_link_"))),
     ),
     0,

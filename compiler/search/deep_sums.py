@@ -6,8 +6,8 @@ from itertools import chain
 from ...isa.costs import Machine, ceil_div, round_up
 from ..check.given import Given
 from ..nests.ir import Nest
-from ..nests.partial_sums import MOST_PARTS, cuttable, depth_grain, parts_of
 from ..nests.signatures import signature
+from ..nests.variants.partial_sums import MOST_PARTS, cuttable, depth_grain, parts_of
 from ..nests.work import touched_bytes, weight_bytes
 from ..schedule.value import Schedule
 from .cache import SearchCache

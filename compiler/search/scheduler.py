@@ -233,7 +233,7 @@ def searched_schedules(
             else with_variants(given, one_core_of(working), stays_on_chip)
         )
         own = specialized(varied)
-        if not (hw.has_flash or is_split):
+        if hw.unfinished_sums == "stored" and not (hw.has_flash or is_split):
             own = specialized(with_deep_sums_cut(own, one_core_of(working), cache))
         for traffic_weight in _traffic_weights(own, hw, options):
             scheduler = _Scheduler(own, working, options, traffic_weight, cache)

@@ -10,11 +10,11 @@ from ...isa.kinds import kind_of
 from ...isa.kinds.matrix import swap_cycles
 from ...isa.table import TABLE, Duty
 from ..check.given import Given
-from ..nests.gathering import is_lone, longest_run, strided_outputs
-from ..nests.hoisting import Invariant, invariants_in
 from ..nests.ir import Nest
-from ..nests.reuse import Repeat, repeats_in
-from ..nests.transposing import readers_of_planes
+from ..nests.variants.gathering import is_lone, longest_run, strided_outputs
+from ..nests.variants.hoisting import Invariant, invariants_in
+from ..nests.variants.reuse import Repeat, repeats_in
+from ..nests.variants.transposing import readers_of_planes
 from ..schedule.value import Schedule
 
 # Of scores. A memory must hold a block of them, of their exponentials, and the other operands.

@@ -9,6 +9,7 @@ weight_buffers: 2         # sourced: a cell takes its next weights while it work
 im2col: row               # sourced: an image's pixels are packed along a row of the window
 l2m_size: 128kB           # sourced: primer, the convolution buffer
 l2m_results: written      # sourced: primer, there is no SRAM but that buffer, which only takes inputs and weights
+unfinished_sums: held     # sourced: its page on in-memory formats, which have 8 or 16 bits
 lrm_size: 2560            # assumed: NVDLA's 2K positions of K channels, at the 20 bytes that an epilogue with a residual takes here
 clock: 1GHz               # sourced: primer
 cores: 1                  # sourced: primer

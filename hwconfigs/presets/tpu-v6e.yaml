@@ -11,10 +11,10 @@ clock: 3502MHz            # sourced: PyTorchSim, which so reaches the data sheet
 l2m_size: 128MB           # sourced: PyTorchSim
 cores: 1                  # sourced: PyTorchSim
 weight_buffers: 2         # assumed: as in the first TPU (Jouppi et al., ISCA 2017)
-lrm_size: 32MB            # calibrated
-l2m_port_bytes: 608       # calibrated
-launch_ns: 900            # calibrated
-tile_cycles: 2000         # calibrated
+lrm_size: 16MB            # calibrated
+l2m_port_bytes: 576       # calibrated
+launch_ns: 950            # calibrated
+tile_cycles: 2500         # calibrated
 swap_rows: 2              # calibrated
 vector_lanes: 4096        # sourced: PyTorchSim, 256 lanes of 512 bits
 curve_lanes: 320          # sourced: about 640 exponentials a cycle, at the chip's own clock, which is half of this one

@@ -22,13 +22,18 @@ MACHINES = {
         "qc-n", launch_ns=500, requant_lanes=1, cores=2, core_link_bytes=4, l2m_size="64kB"
     ),
     "matrix": HWConfig(
-        "gemmini", launch_ns=500, weight_buffers=1, l2m_results="written", clock="400MHz"
+        "gemmini",
+        launch_ns=500,
+        weight_buffers=1,
+        l2m_results="written",
+        unfinished_sums="held",
+        clock="400MHz",
     ),
 }
 # What less of is faster. For every other number, more is.
 DELAYS = ("l2m_word_bytes",)
 # Another word of these is no faster.
-BEST_WORDS = ("split", "dmas")
+BEST_WORDS = ("split", "dmas", "stored")
 # They change no run, and have their prices between runs. See tests/runtime/products.
 OF_SLEEP = ("sleep", "l2m_asleep")
 

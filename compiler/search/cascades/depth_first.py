@@ -18,9 +18,9 @@ from ...nests.caching import cached_in_first_argument
 from ...nests.ir import Causal, Nest
 from ...nests.views import Buffer
 from ...place.inner import inner_layout
-from ...plan.attention import causal_in
-from ...plan.blocks import Chain, chains_ending, inner_blocks, takes_block
 from ...plan.cascade import Cascade, Ranges
+from ...plan.chains.attention import causal_in
+from ...plan.chains.blocks import Chain, chains_ending, inner_blocks, takes_block
 from ...plan.tiling import balanced
 from ...plan.uses import NoCascade, Uses
 from .costs import blocks_cost

@@ -9,9 +9,9 @@ from ....isa.kinds import kind_of
 from ...check.given import Given
 from ...nests.ir import Causal, Nest
 from ...nests.views import Buffer
-from ...plan.attention import attention_in
-from ...plan.blocks import Chain
 from ...plan.cascade import Cascade, step_by_step
+from ...plan.chains.attention import attention_in
+from ...plan.chains.blocks import Chain
 from ...plan.fusion import fusion_of
 from ...plan.uses import NoCascade
 from ..nests.tilings import Search

@@ -11,8 +11,8 @@ from ....isa.costs import ceil_div
 from ...nests.ir import Nest
 from ...place.inner import inner_layout
 from ...place.on_chip import MOST_BLOCKS, buffers_in, lead_of, lives_on_chip
-from ...plan.blocks import Chain, chains_ending, takes_block
 from ...plan.cascade import Cascade, external_steps, step_by_step
+from ...plan.chains.blocks import Chain, chains_ending, takes_block
 from ...plan.uses import NoCascade
 from ..cascades.costs import fused_pricing
 from ..cascades.forecast import Forecast

@@ -12,8 +12,10 @@ def array_of(hw: HWConfig) -> Array:
     feed = hw.arrays * hw.array_rows * hw.multiplier_bits // 8 * hw.most_depth_at_once
     spare_bits = (hw.weight_buffers - 1) * (WORD_BITS if keeps_sums else hw.multiplier_bits)
     depthwise = hw.depthwise_macs * hw.multiplier_bits // 8  # each MAC has an input of its own
+    # Sums that are never stored need no way out of the LRM beside the lanes.
+    spared = min(hw.flow_bytes, WORD_BYTES * hw.array_cols) * (hw.unfinished_sums == "held")
     return Array(
-        lrm_width=lanes_width(hw) + 2 * WORD_BYTES * hw.arrays * hw.array_cols,
+        lrm_width=lanes_width(hw) + 2 * WORD_BYTES * hw.arrays * hw.array_cols - spared,
         most_transposed=max(feed, hw.flow_bytes, hw.weight_bus_bytes),
         most_filled=max(hw.flow_bytes, WORD_BYTES * hw.vector_lanes),
         dma_width=hw.l2m_port_bytes * hw.l2m_banks or 2 * max(feed, external_width(hw)),

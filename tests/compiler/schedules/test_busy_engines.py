@@ -90,6 +90,15 @@ def test_a_cut_that_cannot_be_made_is_refused(cuts, words):
         Job(deep_product(9, 100, 21), schedule={"lowering": {"partial_sums": cuts}}).compile()
 
 
+def test_a_machine_that_holds_its_sums_cuts_no_product():
+    model = deep_product(128, 8192, 512)
+    hw = HWConfig("gemmini", ext_rd_bw="1GBps", unfinished_sums="held")
+    job = Job(model, hw, schedule={"lowering": {"integer_io": True}})
+    assert not job.schedule.lowering.partial_sums
+    with pytest.raises(NpulabError, match="'deep' cannot be cut.*unfinished_sums: held"):
+        Job(model, hw, schedule={"lowering": {"partial_sums": {"deep": 4096}}}).compile()
+
+
 def attention(tokens):
     net = Net()
     query, keys, values = (net.input(name, 1, 2, tokens, 16) for name in "qkv")

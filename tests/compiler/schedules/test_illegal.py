@@ -45,7 +45,7 @@ def refusal(npulab, tmp_path):
         ("cores: {used: 2}", 1, "--set cores=2"),
         ("cascades:\n  - nests: [conv0, conv2]", 2, "'conv1' has to run between"),
         ("cascades:\n  - nests: [conv2, conv1]", 2, "Write [conv1, conv2]"),
-        ("cascades:\n  - {nests: [conv1, conv2], keeps: lrm}", 2, "Try keeps: l2m"),
+        ("cascades:\n  - {nests: [conv1, conv2], keeps: lrm}", 2, "try keeps: l2m"),
         ("sequence: [conv0]", 1, "List every nest, or none"),
         ("tensors:\n  - {name: output, held_in: l2m}", 2, "needs it in external memory"),
         ("prefetch: true\nprefetch: false", 2, "prefetch"),

@@ -15,7 +15,9 @@ CHAIN, SHAPES = "zoo:conv_chain:layers=3,width=16", {"input": (1, 3, 40, 40)}
 
 
 @pytest.mark.parametrize("past", [0, 21])
-@pytest.mark.parametrize(("preset", "keys"), [("qc-n", {"lrm_size": 256}), ("gemmini", {})])
+@pytest.mark.parametrize(
+    ("preset", "keys"), [("qc-n", {"lrm_size": 256}), ("gemmini", {"lrm_size": "2kB"})]
+)
 def test_long_rows_of_scores_stay_in_l2m(preset, keys, past):
     hw = HWConfig(preset, l2m_size="32kB", ext_rd_bw="1GBps", ext_wr_bw="1GBps", **keys)
     job = assert_same_on(DECODER, "qc-u", [hw], dims={"tokens": 101, "past": past})

@@ -6,10 +6,10 @@ Each block keeps whole rows in L2M, so the arithmetic does not depend on its siz
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from ..nests.ir import Causal, Nest, Role
-from ..nests.views import Access, Buffer, Index
+from ...nests.ir import Causal, Nest, Role
+from ...nests.views import Access, Buffer, Index
+from ..cascade import BlockRange
 from .blocks import Chain
-from .cascade import BlockRange
 
 
 def _axis_strides(access: Access, axis_of: Mapping[int, int]) -> dict[int, int]:

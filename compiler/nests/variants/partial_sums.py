@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import lcm, prod
 
-from ...isa.table import Duty
-from ...isa.types import Type
-from .caching import cached_in_first_argument
-from .ir import Dim, Lowered, Nest, Result, Role, Step, Weights
-from .views import Access, Buffer, Index, View, dense_strides, identity
+from ....isa.table import Duty
+from ....isa.types import Type
+from ..caching import cached_in_first_argument
+from ..ir import Dim, Lowered, Nest, Result, Role, Step, Weights
+from ..views import Access, Buffer, Index, View, dense_strides, identity
 
 MOST_PARTS = 64
 FIRST_PART = "part1"  # its label

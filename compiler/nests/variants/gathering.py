@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from .caching import cached_in_first_argument
-from .ir import Dim, Lowered, Nest, Result, Role, Step
-from .views import Access, Buffer, Index, View, dense_strides
+from ..caching import cached_in_first_argument
+from ..ir import Dim, Lowered, Nest, Result, Role, Step
+from ..views import Access, Buffer, Index, View, dense_strides
 
 LABEL = "gathered"
 _SHORT_RUN = 4  # elements

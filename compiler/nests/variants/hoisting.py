@@ -8,10 +8,10 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from ...isa.table import Duty
-from .caching import cached_in_first_argument
-from .ir import Dim, Lowered, Nest, Result, Role, Step
-from .views import Access, Buffer, Index, View, dense_strides
+from ....isa.table import Duty
+from ..caching import cached_in_first_argument
+from ..ir import Dim, Lowered, Nest, Result, Role, Step
+from ..views import Access, Buffer, Index, View, dense_strides
 
 LABEL = "hoisted"
 _LEAST_REPEATS = 48  # of each element of the operand

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from ...isa.costs import Count, ceil_div
-from ..nests.caching import cached_property
-from ..nests.ir import Causal, Nest, Role
-from ..nests.views import Buffer, View
-from ..nests.windows import link_axes
-from .cascade import BlockRange, Cascade, Ranges
-from .uses import NoCascade, Uses
+from ....isa.costs import Count, ceil_div
+from ...nests.caching import cached_property
+from ...nests.ir import Causal, Nest, Role
+from ...nests.views import Buffer, View
+from ...nests.windows import link_axes
+from ..cascade import BlockRange, Cascade, Ranges
+from ..uses import NoCascade, Uses
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from .caching import cached_in_first_argument
-from .ir import Lowered, Nest, Result, Role, Step
-from .views import Access, Buffer, Index, View, dense_strides, identity
+from ..caching import cached_in_first_argument
+from ..ir import Lowered, Nest, Result, Role, Step
+from ..views import Access, Buffer, Index, View, dense_strides, identity
 
 LABEL = "exponentials"
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from .caching import cached_in_first_argument
+from ..caching import cached_in_first_argument
+from ..ir import Dim, Lowered, Nest, Role
+from ..views import Access, Buffer, Index, View, dense_strides
 from .gathering import copying
-from .ir import Dim, Lowered, Nest, Role
-from .views import Access, Buffer, Index, View, dense_strides
 
 LABEL = "transposed"
 
