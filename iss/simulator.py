@@ -85,7 +85,7 @@ class Simulator(Loaded):
             from .skipping.repeated_turns import ADVANCE_AND_SKIP, new_marks
 
             marks = new_marks(code, self.machine, state, totals)
-            passes = RepeatedPasses(code, frame.words, state, totals, marks)
+            passes = RepeatedPasses(code, self.machine, frame, state, totals, marks)
             layers = RepeatedLayers(self.decoded, self.machine, state, totals, marks)
         advance = ADVANCE_AND_SKIP.bound(*given, marks) if skips else ADVANCE.bound(*given)
         while (stop := advance()) not in (Stop.STILL, Stop.FAULT):

@@ -111,6 +111,11 @@ class _Writer:
         for n in range(number(2, 5)):
             self.lines += [f".region r{number(0, 5)}"] * number(0, 1)
             work = self.work(loops if self.random.random() < 0.15 else loops[2:])
+            if self.random.random() < 0.3:  # buffers that go on from pass to pass
+                hop = pick([64, 64, 130, 700 * self.is_risky])
+                work = re.sub(
+                    r"lrm\.u8\[[^]]*\]", f"lrm.u8[{hop}*(({turn})%{number(2, 3)})]", work, count=1
+                )
             choices = [*waits, f"s{n}>={turn}-1", f"{pick(['', 'all.'])}s{max(0, n - 1)}>={turn}"]
             self.lines.append(f"{work} signal=s{n} wait=[{pick(choices)}]")
         self.lines.append(f"add dst=lrm.u8[0] a=1 b=1 n=1+row on=g wait=[all.s0>={turn}+1]")

@@ -26,27 +26,37 @@ def new_frame(code: Code) -> Frame:
 
 
 @inline
+def _divided(value: int, divisor: int) -> tuple[int, int]:
+    """Most divisors are 2, the count of some buffers, which needs no division."""
+    if divisor == 2:
+        return value >> 1, value & 1
+    quotient = value // divisor
+    return quotient, value - quotient * divisor
+
+
+@inline
 def evaluate(code: Code, frame: Frame, first: int, last: int) -> int:
-    stack, top = frame.stack, -1
-    for index in range(first, last):
+    """The top of the stack is a local. An expression's first step is a PUSH."""
+    stack, below, top = frame.stack, 0, code.steps[first].value
+    for index in range(first + 1, last):
         action, value = code.steps[index].action, code.steps[index].value
-        if action == Action.PUSH:
-            top += 1
-            stack[top] = value
-        elif action == Action.ADD_COUNTER:
-            stack[top] += value // COUNTERS * frame.counters[value % COUNTERS]
+        if action == Action.ADD_COUNTER:
+            top += value // COUNTERS * frame.counters[value % COUNTERS]
+        elif action == Action.PUSH:
+            stack[below] = top
+            below, top = below + 1, value
         else:
-            top -= 1
-            left, right = stack[top], stack[top + 1]
+            below -= 1
+            left = stack[below]
             if action == Action.ADD_SCALED:
-                stack[top] = left + right * value
+                top = left + top * value
             elif action == Action.DIVIDE:
-                stack[top] = left // right
+                top = _divided(left, top)[0]
             elif action == Action.REMAINDER:
-                stack[top] = left % right
+                top = _divided(left, top)[1]
             else:
-                stack[top] = min(left, right) if action == Action.MIN else max(left, right)
-    return stack[0]
+                top = min(left, top) if action == Action.MIN else max(left, top)
+    return top
 
 
 @inline
@@ -67,8 +77,7 @@ def set_turn(code: Code, frame: Frame, pc: int, turn: int, core: int) -> None:
     frame.counters[0] = core
     for depth in range(control.depth, 0, -1):
         trips = code.trips[control.first_trips + depth - 1]
-        frame.counters[depth] = turn % trips
-        turn //= trips
+        turn, frame.counters[depth] = _divided(turn, trips)
 
 
 @inner

@@ -7,6 +7,7 @@ Numba's own pipeline would optimize a function, and generate its code, again for
 from collections.abc import Callable
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -24,6 +25,7 @@ from numba.extending import (
     models,
     register_model,
 )
+from numba.np import arrayobj
 
 from .abi import SYMBOL, lay_out
 from .hosts import target_machine
@@ -106,13 +108,19 @@ class _Collector(CodeLibrary):
     finalize = get_function = get_llvm_str = get_asm_str = _unused
 
 
+def _index_from_the_start(context: Any, builder: Any, kind: Any, index: Any, _size: Any) -> Any:
+    """No kernel counts from an array's end, and Numba has no flag that spares each access the test."""
+    return context.cast(builder, index, kind, types.intp)
+
+
 @cache
 def _lowered(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.nrt = "numpy", False
     library = _Collector(_target.codegen(), function.__name__)
-    result = compiler.compile_extra(_typing, _target, function, kinds, None, flags, {}, library)
+    with patch.object(arrayobj, "fix_integer_index", _index_from_the_start):
+        result = compiler.compile_extra(_typing, _target, function, kinds, None, flags, {}, library)
     if MARKED[function]:
         _inlined.add(result.fndesc.mangled_name)
     return result

@@ -1,13 +1,15 @@
 """Proves that two passes through an inner loop issue the same work, and finds how far its addresses move."""
 
+from ...isa.costs import Machine
 from ...isa.table import Family, Space
 from ...isa.types import Array
 from ..loading.decode import Code
-from ..loading.footprint import NO_AXIS, reach_of, whole_axis
+from ..loading.footprint import NO_AXIS, check, reach_of, whole_axis
+from ..loading.operands import Frame, patched
 from ..native.calls import Kernel
 from ..native.jit import inner
-from ..records import BUS, Record
-from ..timing.state import State
+from ..records import BUS, Fault, Record
+from ..timing.state import NO_REACH, State
 from .periodicity import (
     HIGH,
     LOW,
@@ -32,7 +34,7 @@ def _agrees(steps: Array, space: int, step: int) -> bool:
 def _step_of(low: Record, high: Record, step: Record, at: Array, divisor: Array, whole: int) -> int:
     """In bytes, of a view's elements that move by `at`."""
     total: int = step.base
-    for axis in range(low.rank):
+    for axis in range(low.rank if total != UNEVEN else 0):
         if at[axis] and axis != whole:
             if low.strides[axis] != high.strides[axis]:
                 return UNEVEN
@@ -67,21 +69,53 @@ def _find_steps(spans: Spans, steps: Array) -> bool:
 
 
 @inner
+def _check_each_run(
+    code: Code, frame: Frame, machine: Machine, now: Array, depth: int, pc: int, reach: Array
+) -> bool:
+    """Works out one instruction's reach in a whole pass through the loop at that depth. False if it faults."""
+    control, counters = code.controls[pc], frame.counters
+    for space in range(len(reach)):
+        reach[space, 0], reach[space, 1] = NO_REACH
+    for core in range(len(now)):
+        for level in range(control.depth + 1):
+            counters[level] = now[core, level] if level < depth else 0
+        level = depth
+        while level >= depth:
+            if check(patched(code, frame, pc), machine, reach) != Fault.NONE:
+                return False
+            level = control.depth
+            while (
+                level >= depth
+                and counters[level] + 1 == code.trips[control.first_trips + level - 1]
+            ):
+                counters[level], level = 0, level - 1
+            counters[level] += 1
+    return True
+
+
+@inner
 def _are_equal(
     code: Code,
-    words: Array,
+    frame: Frame,
+    machine: Machine,
     then: State,
     now: Array,
     spans: Spans,
     rates: Array,
+    reach: Array,
     steps: Array,
     number: int,
+    most_runs: int,
 ) -> bool:
-    """`then` and `now` give the passes' counters, and `rates` each semaphore's signals between them. It fills `steps`."""
+    """`then` and `now` give the passes' counters, and `rates` each semaphore's signals between them. It fills `steps`.
+
+    A pass may start in the other of two buffers, so that its addresses take no even step. Up to `most_runs` runs
+    of such instructions are checked one by one, and their `reach` is replaced.
+    """
     loop, counters = code.loops[number], spans.counters
-    for core in range(len(now)):
-        for pc in range(loop.first, loop.end):
-            control, own = code.controls[pc], steps[pc - loop.first]
+    for pc in range(loop.first, loop.end):
+        control, own, is_even, runs = code.controls[pc], steps[pc - loop.first], True, len(now)
+        for core in range(len(now)):
             for depth in range(control.depth + 1):
                 low, high = then.counters[core, depth], now[core, depth]
                 counters[depth, STEP] = high - low
@@ -91,11 +125,20 @@ def _are_equal(
                 counters[depth, LOW], counters[depth, HIGH] = min(low, high), max(low, high)
             if not has_periodic_waits(code, then, spans, rates, 1, pc, core):
                 return False
-            if not has_periodic_cost(code, words, spans, pc):
+            if not has_periodic_cost(code, frame.words, spans, pc, True):
                 return False
-            if spans.records[HIGH].when > 0 and not _find_steps(spans, own):
+            is_even &= spans.records[HIGH].when <= 0 or _find_steps(spans, own)
+        if not is_even:
+            for depth in range(loop.depth, control.depth + 1):
+                runs *= code.trips[control.first_trips + depth - 1]
+            most_runs -= runs
+            if most_runs < 0 or not _check_each_run(
+                code, frame, machine, now, loop.depth, pc, reach[pc - loop.first]
+            ):
                 return False
+            for space in range(len(own)):
+                own[space] = 0
     return True
 
 
-ARE_EQUAL = Kernel("kernel that compares loops", lambda: _are_equal, numbers=1)
+ARE_EQUAL = Kernel("kernel that compares loops", lambda: _are_equal, numbers=2)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...isa.table import MAX_RANK, Duty, Family
+from ...isa.table import MAX_RANK, Duty, Family, Space
 from ...isa.types import Array
 from ..loading.decode import WORD, Code
 from ..loading.footprint import lengths, shared_extent
@@ -23,11 +23,14 @@ _WORDS = INSTRUCTION.itemsize // 8
 UNEVEN = -ENDLESS  # the step of a value that does not move evenly
 LOW, HIGH, STEP = range(3)
 _WHEN, _KEEP = WORD["when"], WORD["keep"]
+_VECTORS = [WORD[f"{vector}.address"] for vector in ("dst", "a", "b", "c")]
+_IS_VECTOR = np.isin(np.arange(_WORDS), _VECTORS)
+_TENSOR, _SOURCE = WORD["tensor.base"], WORD["source.base"]
 _IS_ADDRESS = np.isin(
     np.arange(_WORDS),
     [
         *(WORD[f"{view}.base"] for view in ("tensor", "source", "index", "shadow")),
-        *(WORD[f"{vector}.address"] for vector in ("dst", "a", "b", "c")),
+        *_VECTORS,
         *(WORD[f"{name}.at"] + axis for name in ("element", "window") for axis in range(MAX_RANK)),
     ],
 )
@@ -170,7 +173,15 @@ def _never_meet(low: Record, high: Record, step: Record) -> bool:
 
 
 @inner
-def has_periodic_cost(code: Code, words: Array, spans: Spans, pc: int) -> bool:
+def _is_on_chip(ins: Record, word: int) -> bool:
+    """Whether a word is an address on which no cost depends."""
+    view = ins.tensor if word == _TENSOR else ins.source
+    return bool(_IS_VECTOR[word] or (word in (_TENSOR, _SOURCE) and view.space == Space.l2m))
+
+
+@inner
+def has_periodic_cost(code: Code, words: Array, spans: Spans, pc: int, may_hop: bool) -> bool:
+    """With `may_hop`, an address on chip may move unevenly, and the caller checks each that it takes."""
     control, own, is_periodic, wanted = code.controls[pc], spans.words, True, 1
     for word in range(_WORDS):
         own[LOW, word] = own[HIGH, word] = words[pc, word]
@@ -183,6 +194,8 @@ def has_periodic_cost(code: Code, words: Array, spans: Spans, pc: int) -> bool:
         if patch.word == _WHEN and span[HIGH] <= 0:
             return True
         if patch.word == _KEEP or (patch.word == _WHEN and span[LOW] > 0):
+            continue
+        if may_hop and _is_on_chip(spans.records[LOW], patch.word):
             continue
         if span[STEP] == UNEVEN or (span[STEP] and not _IS_ADDRESS[patch.word]):
             is_periodic, wanted = False, max(wanted, spans.wanted[0])
@@ -242,7 +255,7 @@ def period_of(
             counters[depth, LOW], counters[depth, HIGH] = low, high
             counters[depth, STEP] = period if depth == loop.depth else 0
         if has_periodic_waits(code, state, spans, rates, period, pc, core) and has_periodic_cost(
-            code, words, spans, pc
+            code, words, spans, pc, False
         ):
             # What is steady with one period is so with its multiples too.
             core, pc = (core, pc + 1) if pc + 1 < loop.end else (core + 1, loop.first)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...isa.costs import Machine
 from ...isa.types import Array
 from ..loading.decode import Code
+from ..loading.operands import Frame
 from ..records import ENDLESS, EVERY_CORE, NO_LOOP, REACHES, Record
 from ..timing.state import NO_REACH, State, Totals
 from .equal_passes import ARE_EQUAL
@@ -19,7 +21,8 @@ from .snapshots import last_ends, moved, now_of, pending, snapshot, take_up
 
 _FEWEST_INSTRUCTIONS = 50_000  # a shorter pass is timed sooner than it is compared
 # Two passes that begin in different states soon fall into step, though later where a memory refreshes.
-_ENTRY_TURNS = (1, 4, 16)
+_ENTRY_TURNS = (1, 4, 16, 64, 256)
+_CHECKS = 8  # of an instruction's addresses take about as long as timing one
 _MOST_ALIKE = 4  # passes that are kept for one state
 
 
@@ -35,15 +38,10 @@ class _Point(NamedTuple):
 
 class RepeatedPasses:
     def __init__(
-        self, code: Code, words: Array, state: State, totals: Totals, marks: Marks
+        self, code: Code, machine: Machine, frame: Frame, state: State, totals: Totals, marks: Marks
     ) -> None:
-        self.code, self.words, self.state, self.totals, self.marks = (
-            code,
-            words,
-            state,
-            totals,
-            marks,
-        )
+        self.code, self.machine, self.frame = code, machine, frame
+        self.state, self.totals, self.marks = state, totals, marks
         loops, controls = code.loops, code.controls
         is_long = (loops["size"] * loops["trips"] >= _FEWEST_INSTRUCTIONS) & (loops["trips"] > 4)
         # Without work on chip, a loop's cycles go to a region outside it.
@@ -70,11 +68,13 @@ class RepeatedPasses:
         ):
             self._keep_only_those_beside(number)
             key = np.append([number, turn], signature[: signature[0]]).tobytes()
-            if any(self._skip(number, *each) for each in self.kept.get(key, ())):
+            alike = self.kept.get(key, ())
+            if any(self._skip(number, *each, 0) for each in alike):
                 turn = last
-            else:
+            else:  # this pass is kept too, so that those like it need no checks
                 self.entered.setdefault(number, []).append((key, self._point(loop)))
                 self.totals.reach[loop["first"] : loop["end"]] = NO_REACH
+                turn = last if any(self._skip(number, *each, _CHECKS) for each in alike) else turn
         if turn >= last:
             self._leave(number, turn == last and self._has_all_cores(loop, last))
         else:
@@ -116,17 +116,18 @@ class RepeatedPasses:
                 alike[:] = (entry, self._point(loop)), *alike[: _MOST_ALIKE - 1]
             self._widen(loop, entry.reach)
 
-    def _skip(self, number: int, entry: _Point, end: _Point) -> bool:
+    def _skip(self, number: int, entry: _Point, end: _Point, checks: int) -> bool:
+        """It may check so many instructions for each that the earlier pass timed one by one."""
         code, state, totals, loop = self.code, self.state, self.totals, self.code.loops[number]
         given = state.signals["given"] - entry.state.signals["given"]
         rates, body = given[:, 0].copy(), slice(loop["first"], loop["end"])
-        steps = np.full((body.stop - body.start, REACHES), UNEVEN)
-        passes = entry.state, state.counters, self.marks.spans, rates, steps
-        if (given != rates[:, None]).any() or not ARE_EQUAL.bound(code, self.words, *passes)(
-            number
-        ):
+        steps, checked = np.full((body.stop - body.start, REACHES), UNEVEN), end.reach.copy()
+        passes = entry.state, state.counters, self.marks.spans, rates, checked, steps
+        are_equal = ARE_EQUAL.bound(code, self.frame, self.machine, *passes)
+        stepped = int(end.state.clock["started"][0] - entry.state.clock["started"][0])
+        if (given != rates[:, None]).any() or not are_equal(number, checks * stepped):
             return False
-        reach = moved(end.reach, steps * (steps != UNEVEN), state.sizes)
+        reach = moved(checked, steps * (steps != UNEVEN), state.sizes)
         later, outer = (
             now_of(state) - now_of(entry.state),
             state.counters[:, : loop["depth"]].copy(),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from npulab.hwconfigs.common.errors import NpulabError, ProgramFault
+from npulab.isa.program import Manifest, Program
 from npulab.isa.table import Duty
 from npulab.iss import statistics
 from npulab.iss.simulator import Simulator
@@ -61,6 +62,25 @@ def test_nor_of_the_heads_of_causal_attention(monkeypatch):
     stepped = both_ways(program, hw).stepped
     monkeypatch.setattr(repeated_passes, "_FEWEST_INSTRUCTIONS", 1 << 60)
     assert stepped < 0.7 * Simulator(program, hw, skips=True).stepped
+
+
+@pytest.mark.parametrize(("second", "faults"), [(64, False), (4090, True)])
+def test_a_pass_that_starts_in_the_other_buffer_is_skipped_and_still_checked(
+    monkeypatch, second, faults
+):
+    """Only turn 100 does the second sum. In the first pass it takes buffer 0, and in the next buffer 1."""
+    monkeypatch.setattr(repeated_passes, "_FEWEST_INSTRUCTIONS", 1)
+    text = f"""{GRID}loop head count=4
+      loop row count=201
+        add dst=lrm.u8[0] a=1 b=1 n=1+row on=g
+        add dst=lrm.u8[{second}*((201*head+row)%2)] a=1 b=1 n=8 on=g when=min(row-99,101-row)
+      end
+    end"""
+    simulator = both_ways(
+        Program(".npulab version=1\n" + text, Manifest(ext_bytes=0)), HWConfig(queue_depth=2)
+    )
+    assert (simulator is None) == faults
+    assert faults or simulator.stepped < 0.3 * simulator.entries
 
 
 def test_a_trillion_turns_take_no_longer_than_a_few():
