@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from onnx import TensorProto
 
 from ...hwconfigs.common.errors import NpulabError
 from ...isa.program import MAX_TIMED_ELEMENTS
@@ -185,6 +186,13 @@ def evaluate_node(graph: Graph, node: Node, inputs: Mapping[str, Array]) -> dict
     first = inputs.get(node.input(0), np.zeros(0))
     if node.op == "Identity":
         return {node.outputs[0]: first}
+    if (
+        node.op == "Cast"
+        and not node.domain
+        and first.dtype == np.int32
+        and node.attributes.get("to") == TensorProto.INT64
+    ):
+        return {node.outputs[0]: first.astype(np.int64)}  # as each shape of a TFLite file is
     if node.op == "ConstantOfShape":
         most = MAX_TIMED_ELEMENTS if SHAPES_ONLY in graph.metadata else _LARGEST_CONSTANT
         if np.prod(first, dtype=float) > most or (first < 0).any():

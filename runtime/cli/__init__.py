@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from contextlib import redirect_stdout
+from copy import copy
 from typing import Annotated, TextIO, cast
 
 import typer
@@ -46,6 +47,16 @@ for _module in (running, hardware, sweeping, debugging, decoders, models):
         app.command(_name)(_command)
 
 
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Typer builds the flags of all its commands, so it is given only the one that is named."""
+    one, named = (
+        copy(app),
+        [each for each in app.registered_commands if [each.name] == arguments[:1]],
+    )
+    one.registered_commands = named or app.registered_commands
+    return one
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(
@@ -54,7 +65,9 @@ class _Notes(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    gc.set_threshold(50_000)  # the default spends a tenth of a short command on collecting nothing
+    gc.set_threshold(
+        400_000
+    )  # more objects than a short command makes, as it would collect nothing
     os.environ.pop("NUMBA_DISABLE_JIT", None)  # the kernels exist only as machine code
     log = logging.getLogger("npulab")
     log.handlers, log.propagate = [_Notes()], False
@@ -66,7 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with guarding(), redirect_stdout(cast(TextIO, output) if sys.stdout else None):
             try:
-                app(options.ARGUMENTS, prog_name="npulab")
+                _app_for(options.ARGUMENTS)(options.ARGUMENTS, prog_name="npulab")
             finally:
                 print(end="", flush=True)
     except NpulabError as error:

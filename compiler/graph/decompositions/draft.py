@@ -10,7 +10,7 @@ from onnx import defs, helper, numpy_helper, shape_inference
 from ....hwconfigs.common.errors import NpulabError
 from ....isa.types import Array
 from ..evaluate import any_runner, evaluate_node, shape_of
-from ..ir import SHAPE_OPS, Graph, node_proto
+from ..ir import SHAPE_OPS, Graph, is_float, node_proto
 from ..nodes import Node, Port, port_of, value_info
 
 _SHAPE_VALUES = 64  # a constant with more elements sets no shape
@@ -96,7 +96,9 @@ class Draft:
     def _outputs(self, node: Node) -> Iterable[Port]:
         """By ONNX's inference, or where that cannot tell, by running the node on zeros."""
         inputs, names = self._known_ports(node), list(filter(None, node.outputs))
-        small = (port.name for port in inputs if prod(port.shape or ()) <= _SHAPE_VALUES)
+        # Floats seldom set a shape, and working them out would start ONNX Runtime for each bias.
+        given = (p for p in inputs if p.name in self.constants or not is_float(p.dtype))
+        small = (port.name for port in given if prod(port.shape or ()) <= _SHAPE_VALUES)
         values = {name: value for name in small if (value := self.value(name)) is not None}
         found = self._inferred(node, inputs, values)
         if len(found) == len(names) and all(map(_is_fixed, found)):
