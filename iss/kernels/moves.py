@@ -183,6 +183,17 @@ def _choose_block(
 
 
 @inner
+def copy_to_groups(first: int, size: int, grid: Array, active: Array, pitch: int) -> None:
+    """Gives the other groups' PEs what those of the first group hold, from the address `first` on."""
+    row = grid[3] * pitch
+    plane, rows, runs = grid[2] * row, (active[2], row, row), (active[3], pitch, pitch)
+    for group in range(1, active[0]):
+        for z in range(active[1]):
+            source = first + z * plane
+            copy_runs(source + group * grid[1] * plane, source, size, rows, runs)
+
+
+@inner
 def flow(
     view: Record,
     element: Record,
@@ -224,9 +235,5 @@ def flow(
             at[axis[lane]] -= turn[lane] * step[lane]
             turn[lane] = 0
             lane -= 1
-    row_bytes = grid[3] * pitch
-    rows, runs = (count[2], row_bytes, row_bytes), (count[X_LANE], pitch, pitch)
-    for twin in range(1, twins + 1):
-        for z in range(count[1]):
-            first = lrm + z * grid[2] * row_bytes
-            copy_runs(first + twin * grid[1] * grid[2] * row_bytes, first, total * size, rows, runs)
+    if twins:
+        copy_to_groups(lrm, total * size, grid, count, pitch)

@@ -14,7 +14,7 @@ MARKED: dict[Callable[..., Any], bool] = {}  # and whether each must be inlined
 
 
 def inner(function: Function) -> Function:
-    """A function that kernels may call. Its integer arguments are widened to 64 bits, and it cannot raise."""
+    """A function that kernels may call. Its integer arguments are widened to 64 bits. It cannot raise, or index from an array's end."""
     MARKED[function] = False
     return function
 

@@ -10,7 +10,7 @@ from ...loading.footprint import lengths
 from ...native.jit import inline, inner
 from ...records import BYTES, LRM, Record
 from ..core import Core
-from ..simd.runs import copy_runs
+from ..moves import copy_to_groups
 
 # An entry is a range of addresses, the first PE, the grid, its active part, and the PEs' pitch if it is owed.
 _FIRST, _END, _PE, _GRID, _ACTIVE, _OWED = 0, 1, 2, 3, 7, 11
@@ -30,13 +30,9 @@ def _overlaps(entry: Array, span: tuple[int, int]) -> bool:
 @inner
 def _pay(entry: Array) -> None:
     pitch, entry[_OWED] = entry[_OWED], 0
-    row = entry[_GRID + 3] * pitch
-    plane, size = entry[_GRID + 2] * row, entry[_END] - entry[_FIRST]
-    rows, runs = (entry[_ACTIVE + 2], row, row), (entry[_ACTIVE + 3], pitch, pitch)
-    for group in range(1, entry[_ACTIVE] if pitch else 0):
-        for z in range(entry[_ACTIVE + 1]):
-            first = entry[_PE] + entry[_FIRST] + z * plane
-            copy_runs(first + group * entry[_GRID + 1] * plane, first, size, rows, runs)
+    if pitch:
+        first, size = entry[_PE] + entry[_FIRST], entry[_END] - entry[_FIRST]
+        copy_to_groups(first, size, entry[_GRID:_ACTIVE], entry[_ACTIVE:_OWED], pitch)
 
 
 @inner
