@@ -37,6 +37,7 @@ class _Flow(NamedTuple):
     is_needed_first: bool
     last_reader: int
     latency: int
+    held_back: float = 0.0  # the cycles for which there is no room until its nest has begun
 
 
 class _Work(NamedTuple):
@@ -100,7 +101,10 @@ def _summing_ahead(tiling: Tiling, number: int, filled: float, machine: Machine)
     result, chunks = tiling.fused.member.result, int(tiling.slab)
     cycles = chunks * costs_of(machine).step_cycles(tiling, tiling.nest.reduction, filled, machine)
     last_reader = max(result.readers, default=number) if result.is_summed_ahead else number
-    return _Flow(float(cycles), chunks, chunks, True, last_reader, matrix_latency_cycles(machine))
+    # Sums that still need an epilogue pass through two buffers of a chunk each.
+    held_back = 0 if result.is_summed_ahead else cycles * max(0, 1 - DOUBLE / chunks)
+    latency = matrix_latency_cycles(machine)
+    return _Flow(float(cycles), chunks, chunks, True, last_reader, latency, float(held_back))
 
 
 def _work(cascade: Cascade, tiling: Tiling, filled: float, machine: Machine, known: Known) -> _Work:
@@ -145,6 +149,8 @@ def _block_ends(works: list[_Work], blocks: int, copies: int, latency: int) -> l
                 if flow.is_needed_first:
                     start = max(start, loading + flow.cycles / flow.parts + flow.latency)
                 loading += flow.cycles
+                if flow.held_back:
+                    loading = max(loading, start + cycles / flow.chunks + flow.held_back)
                 least_end = max(least_end, loading + flow.latency + cycles / flow.chunks)
             working = max(start + cycles, least_end)
             for flow in stores:

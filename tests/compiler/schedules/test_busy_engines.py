@@ -116,6 +116,13 @@ def test_scores_go_from_the_matrix_unit_to_a_softmax_within_lrm():
     assert searched.report.cycles < alone.report.cycles
 
 
+def test_scores_are_not_fused_where_their_mask_would_hold_the_matrix_unit_back():
+    """It could run only two chunks ahead of the mask, and would compute the hidden keys too."""
+    model, dims = "zoo:gpt2:layers=1,vocabulary=50", {"tokens": 384}
+    cascades = Job(model, "micro-256", dims=dims).schedule.cascades
+    assert [each.keeps for each in cascades if each.causal] == ["l2m"]
+
+
 def test_the_matrix_unit_takes_no_input_from_lrm():
     cascade = {"nests": ["conv", "last"], "keeps": "lrm"}
     with pytest.raises(NpulabError, match="the matrix unit reads its input from L2M"):
