@@ -304,6 +304,9 @@ def _fusion(places: Mapping[Nest, _Place], cells: tuple[int, ...], has_matrix_un
     outer = {m.axis_of[dim] for m in members for dim in m.nest.with_role(Role.OUTER)}
     halo = _widest([[(0, 0)] * len(cells), *halos])
     fusion = Fusion(members, cells, tuple(sorted(outer)), halo, tuple(found))
+    if fusion.has_windows and has_matrix_unit:
+        window = next(filter(link_axes, fusion.nests))
+        raise NoCascade(window, "the matrix machine has no links to bring a window within LRM")
     if fusion.has_windows and outer:
         raise NoCascade(members[0].nest, "windows cannot be fused with a batched product")
     if fusion.has_windows and any(prod(x.pattern.patch) > LARGEST_PATCH for x in found):

@@ -96,8 +96,6 @@ def _fold_rules(tiling: Tiling) -> Iterator[Rule]:
 
 def rules(tiling: Tiling, machine: Machine) -> Iterator[Rule]:
     if tiling.fused:
-        problem = "the matrix machine has no links to bring a window within LRM. Try keeps: l2m."
-        yield Rule(not tiling.links, "nests", lambda: problem)
         yield Rule(
             tiling.groups == 1, "groups", lambda: "the matrix machine has no groups. Write 1."
         )

@@ -129,6 +129,17 @@ def test_the_matrix_unit_takes_no_input_from_lrm():
         Job(residual_block(), "gemmini", schedule={"cascades": [cascade]}).compile()
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_the_matrix_machine_fuses_no_window_in_lrm(stride):
+    net, window = Net(), {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [stride] * 2}
+    x = net.node(
+        "MaxPool", net.conv(net.input("x", 1, 4, 8, 8), "conv", 8, 1), name="pool", **window
+    )
+    schedule = {"cascades": [{"nests": ["conv", "pool"], "keeps": "lrm"}]}
+    with pytest.raises(NpulabError, match="'pool' cannot be part.*no links.*keeps: l2m"):
+        Job(to_onnx(quantized(net.graph(x))), "gemmini", schedule=schedule).compile()
+
+
 def squeeze_and_excite():
     net = Net()
     x = net.conv(net.input("x", 1, 4, 28, 28), "first", 48, 1)
