@@ -1,10 +1,11 @@
 """Takes each cascade's best tilings for the L2M that it gets, and gives what is spare to the rings of its constants."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from ...isa.costs import RATE_BITS
+from ..nests.signatures import signature
 from ..place.l2m import LOOK_BACK, Buffers, Placer, buffers_of
 from ..plan.cascade import Cascade
 from ..plan.plan import Tiled
@@ -20,36 +21,50 @@ from .residency import Residency
 _LATE_RING_BYTES = 256 << 10
 
 
-def _ring_slots(stream: Stream, room: int, has_staged_inputs: bool, early_bytes: int) -> int:
-    """It leaves about half of the room for prefetching the next nest's weights."""
+def _ring_slots(
+    stream: Stream, room: int, free: int, has_staged_inputs: bool, early_bytes: int
+) -> int:
+    """It leaves about half of the room for prefetching the next nest's weights, and keeps to what is `free`."""
     if has_staged_inputs:  # they would queue behind all of it
         most = 0
     elif stream.repeats > 1:
         most = room
     else:
-        most = min(room // 2, max(early_bytes, _LATE_RING_BYTES) * MOST_PIECES)
+        most = min(room // 2, free, max(early_bytes, _LATE_RING_BYTES) * MOST_PIECES)
     if stream.size <= max(most, min(room, LEAST_PIECE_BYTES)):
         return ALL
     # The nest's inputs would queue behind a long prefetch.
     share = min(room // 2, 4 * LEAST_PIECE_BYTES) if has_staged_inputs else room // 2
     # The array trails the reads by a ring's length, which only an early start makes up for.
-    share = min(share, max(early_bytes, _LATE_RING_BYTES))
+    share = min(share, free, max(early_bytes, _LATE_RING_BYTES))
     return max(stream.slots, share // stream.unit_bytes if stream.kind == "weights" else 0)
 
 
-def _widened(least: Buffers, budget: int, early_bytes: int) -> tuple[Tiling, Buffers]:
+def _widened(least: Buffers, budget: int, early_bytes: int, gap: int) -> tuple[Tiling, Buffers]:
     (member,), spare = least.members, budget - least.size
     buffers, streams = dict(member.tiling.buffers), []
     for stream, offset in member.streams:
         if stream.kind != "tables" and stream.kind not in buffers:
             room = spare + stream.l2m_bytes
-            buffers[stream.kind] = _ring_slots(stream, room, member.has_staged_inputs, early_bytes)
+            free, is_staged = room - (budget - gap), member.has_staged_inputs
+            buffers[stream.kind] = _ring_slots(stream, room, free, is_staged, early_bytes)
             stream = replace(stream, slots=buffers[stream.kind])
             spare = room - stream.l2m_bytes
         streams.append((stream, offset))
     return member.tiling.with_buffers(buffers), Buffers(
         [member._replace(streams=streams)], budget - spare
     )
+
+
+def _widened_beside(
+    least: Buffers, budget: int, early_bytes: int, gap: int
+) -> tuple[Tiling, Buffers]:
+    """Buffers that do not fit the `gap` beside the cascade before cannot be filled until that ends."""
+    widest = _widened(least, budget, early_bytes, budget)
+    if not least.size <= gap < widest[1].size:
+        return widest
+    narrower = _widened(least, budget, early_bytes, gap)
+    return narrower if narrower[1].size <= gap else widest
 
 
 def _early_bytes(earlier: Sequence[tuple[Buffers, float]], read_rate: int) -> int:
@@ -81,6 +96,8 @@ def _with_whole_constants(
 def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
     """Each cascade has all the L2M that the tensors leave."""
     found, earlier = list[Tiled](), list[tuple[Buffers, float]]()
+    machine, gaps = residency.search.machine, dict[Hashable, int]()
+    placer = Placer(residency.arena.copy(), 0, prefetch, machine.queue_depth)
     for number, cascade in enumerate(residency.cascades):
         budget = residency.budget(number)
         if cascade.holds_constants:
@@ -89,9 +106,13 @@ def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
         else:
             choice = residency.frontier(number).best(cascade.nests[0], budget)
             least = buffers_of(Tiled(cascade, [choice.tiling]), residency.held)
-            early = _early_bytes(earlier, residency.search.machine.read_rate) if prefetch else 0
-            tiling, buffers = _widened(least, budget, early)
+            early = _early_bytes(earlier, machine.read_rate) if prefetch else 0
+            gap = placer.arena.largest_gap(range(max(number - prefetch, 0), number + 1))
+            if residency.search.given.lowered.fold:  # equal layers must come out equal
+                gap = gaps.setdefault((signature(cascade.nests[0]), budget), gap)
+            tiling, buffers = _widened_beside(least, budget, early, gap)
             tiled, cycles = Tiled(cascade, [tiling]), choice.estimate.cycles
+        placer.place_next(cascade, buffers)
         found.append(tiled)
         earlier.append((buffers, cycles))
     return found

@@ -93,6 +93,15 @@ class Residency:
         self.from_top[buffer] = from_top
         self.held.add(buffer)
 
+    def crowding_out(self, spilled: Collection[Buffer]) -> set[Buffer]:
+        """For each of those, the largest tensor that the search keeps within its life, if that is larger still."""
+        kept, found = [(b, self.alive[b]) for b in self.open if b in self.held], set()
+        for buffer in spilled:
+            life = self.alive[buffer]
+            within = (b for b, own in kept if own.start in life and own[-1] in life)
+            found.add(max((buffer, *within), key=lambda each: each.size))
+        return found.difference(spilled)
+
     def keep_all(self) -> bool:
         """Whether all tensors fit with no cascade the slower for it."""
         for buffer in sorted(self.open, key=lambda buffer: -buffer.size):

@@ -81,12 +81,14 @@ class _Scheduler:
 
         spilled = spilled_by(self.lowered.nests, machine.l2m_size) | given.tensors.keys()
         first = expecting(spilled := spilled - set(given.held_in("l2m")))
-        # Tensors that were expected to stay and did not may be worth other cascades.
-        if self.keeps_results and (surprises := first.alive.keys() - first.held - spilled):
+        if not self.keeps_results or not (surprises := first.alive.keys() - first.held - spilled):
+            return first
+        # Tensors that were expected to stay and did not may be worth other cascades, or those that took their room.
+        found = [first]
+        for more in filter(None, (surprises, first.crowding_out(surprises))):
             with suppress(NpulabError, Illegal):
-                second = expecting(spilled | surprises)
-                return min(first, second, key=lambda each: sum(each.costs()))
-        return first
+                found.append(expecting(spilled | more))
+        return min(found, key=lambda each: sum(each.costs()))
 
     def smaller_sizes(self, best: Plan) -> list[int]:
         """Beside flash they lie closer, as buffers that just fit leave no room to read the next weights early."""

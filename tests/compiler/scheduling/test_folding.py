@@ -52,6 +52,14 @@ def test_its_totals_are_the_full_event_loops(keys):
     assert simulator.stepped < 0.6 * simulator.entries
 
 
+def test_layers_are_folded_where_their_rings_would_meet_other_gaps():
+    model = "zoo:llama:layers=8,width=576,heads=9,hidden=1536,shapes_only=1,vocabulary=2000"
+    job = Job(model, "micro-256", dims={"tokens": 16, "past": 0})
+    for size in ("500kB", "750kB", "1MB", "1500kB"):
+        job.hw = job.hw.replace(l2m_size=size)
+        assert ".repeat" in job.program.text
+
+
 def test_layers_of_experts_are_timed_once_too(tmp_path):
     job = Job(config_of(tmp_path, "mixtral", 30), "qc-n", dims=DIMS)
     simulator = both_ways(job.program, job.hw)

@@ -99,6 +99,27 @@ def test_doubling_a_resource_costs_nothing(heavy, key, start):
     assert (cycles[1:] <= 1.01 * cycles[:-1]).all() and cycles[-1] < cycles[0]
 
 
+def cycles_by_l2m(job, sizes):
+    for size in sizes:
+        job.hw = job.hw.replace(l2m_size=size)
+        yield job.report.cycles
+
+
+def test_a_longer_ring_does_not_hold_its_own_prefetch_back():
+    """With more L2M, half of it is still more than fits beside the layer before."""
+    hw = HWConfig("micro-256", dram="lpddr4x", ext_rd_bw="6.7GBps", ext_wr_bw="6.7GBps")
+    job = Job("zoo:resnet18", hw, shapes={"input": (1, 3, 96, 96)})
+    less, more = cycles_by_l2m(job, (1_300_000, 1_800_000))
+    assert more <= 1.002 * less
+
+
+def test_scores_that_just_fit_do_not_crowd_out_the_residual():
+    hw = HWConfig("qc-n", dram="lpddr4x", ext_rd_bw="2.5GBps", ext_wr_bw="2.5GBps")
+    job = Job("zoo:vit:layers=2,width=384,heads=6", hw)
+    less, more = cycles_by_l2m(job, (1_024_000, 1_435_000))
+    assert more <= less and job.report.ext_write_bytes == 4000
+
+
 def test_program_length_does_not_grow_with_the_tiles():
     lines = [
         Job("zoo:conv_chain", HWConfig(l2m_size="512MB"), shapes={"input": (1, 3, side, side)})
