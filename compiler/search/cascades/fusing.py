@@ -81,6 +81,11 @@ def estimate_of(
     return search.fused_estimates[key], like.on_chip
 
 
+def waits_for_memory(cascade: Cascade, search: Search, in_l2m: Collection[Buffer]) -> bool:
+    found, on_chip = estimate_of(cascade, search, in_l2m)
+    return bool(found.cycles > on_chip.cycles)
+
+
 @cached_in_first_argument
 def _most_l2m_bytes(cascade: Cascade) -> int:
     return int(fused_l2m_bytes(cascade, [list(each.moved) for each in cascade.fused_tilings]))

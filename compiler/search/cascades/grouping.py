@@ -18,7 +18,7 @@ from ..nests.tilings import Search
 from .costs import blocks_cost, fused_pricing
 from .depth_first import LONGEST_CHAIN, DepthFirst, Trial, attention_cascades, chains_at
 from .forecast import Forecast
-from .fusing import always_fits, fastest
+from .fusing import always_fits, fastest, waits_for_memory
 from .requested import completed
 
 _LONGEST_FUSED = 8  # attention, with its mask and the merging of its heads
@@ -51,8 +51,11 @@ def fused_runs(forecast: Forecast, end: int, side: int) -> Iterator[tuple[Cascad
         inner = forecast.uses.inner(first, end)
         tensors = {buffer for nest in nests for buffer in nest.tensors} - inner
         found, held = fastest(fusion, inner, search), forecast.held_for(fusion)
-        if not (options := list(islice(found, 1 if tensors <= held else None))):
+        if not (options := list(islice(found, 1))):
             return
+        # The fastest on chip may lose to the others once its operands or its weights come from outside.
+        if not tensors <= held or waits_for_memory(options[0], search, held):
+            options += found
         fitting = [each for each in options if always_fits(each, search)]
         room = forecast.room_beside(tensors)
         if costs := [fused_pricing(each, search, held)(room) for each in fitting]:
