@@ -1,8 +1,9 @@
 """Integer operands: sums of loop counters, with floor division, remainder, min and max."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from operator import floordiv, mod
+from typing import Any, NamedTuple
 
 
 class Call(NamedTuple):
@@ -119,6 +120,28 @@ def greatest(left: Int, right: Int) -> Int:
     if isinstance(left, int) and isinstance(right, int):
         return max(left, right)
     return Expr({Call("max", left, right): 1})
+
+
+def substituted(value: Int, values: Mapping[str, Int]) -> Int:
+    """With those expressions in place of the variables that they are given for."""
+    if isinstance(value, int):
+        return value
+    total: Int = value.constant
+    for term, factor in value.terms.items():
+        if isinstance(term, str):
+            own = values.get(term, variable(term))
+        else:
+            own = _CALLS[term.op](substituted(term.left, values), substituted(term.right, values))
+        total += own * factor
+    return total
+
+
+_CALLS: dict[str, Callable[[Any, Any], Int]] = {
+    "/": floordiv,
+    "%": mod,
+    "min": least,
+    "max": greatest,
+}
 
 
 def variables(value: Int) -> Iterator[str]:

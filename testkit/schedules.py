@@ -163,6 +163,7 @@ class _Drawer:
         self.mode = rng.choice(modes) if hw.cores > 1 else "one"
         self.cores = {"one": 1, "batch": hw.cores}.get(self.mode) or rng.randint(2, hw.cores)
         self.keeps = hw.l2m_results == "kept"
+        self.in_pairs = hw.kind == "matrix" and rng.random() < 0.4
 
     def size(self, most):
         """Often all, a divisor or 1, and else any."""
@@ -178,6 +179,7 @@ class _Drawer:
 
     def cascade(self, nests, uses):
         rng, last, keeps = self.rng, nests[-1], self.rng.choice(["lrm", "lrm", "l2m"])
+        keeps = "l2m" if self.in_pairs else keeps
         dims = last.spread if keeps == "lrm" or rng.random() < 0.5 else last.positions[-2:]
         patch = rng.choice([1, 2, 2, 3]) if keeps == "lrm" else 1
         sides = {dim: patch if dim in last.spread[-2:] else 1 for dim in dims}
@@ -185,6 +187,8 @@ class _Drawer:
             dim_names(last)[d]: n * self.size(max(1, last.dims[d].size // n))
             for d, n in sides.items()
         }
+        if self.in_pairs and rng.random() < 0.6:
+            block = {dim_names(last)[dim]: last.dims[dim].size for dim in sides}
         choices = CascadeChoices(
             tuple(self.names.of_nest[n] for n in nests), keeps, block, rng.random() < 0.7
         )
@@ -194,6 +198,9 @@ class _Drawer:
                 groups=rng.choice([1, 1, 2, 3, 4, 8]), buffers=rng.randint(1, 2),
                 halves=self.hw.kind == "matrix" and rng.random() < 0.6 or None,
             )  # fmt: skip
+        elif self.in_pairs:
+            seconds = (name for name in choices.nests[rng.choice([1, 1, 2]) :: 2])
+            choices = replace(choices, interleave=tuple(seconds))
         with suppress(Illegal):
             given = Given(Schedule(cascades=(choices,)), self.lowered)
             if (found := Request(nests, given, uses, self.machine).whole()) and found.blocks < 200:
@@ -278,13 +285,14 @@ class _Drawer:
             )
             cascade = split_of(nest, split, self.cores)
         sizes, rereads = cascade.sizes(nest), nest in self.lowered.rereading
+        machine = self.machine._replace(lrm_size=self.hw.lrm_size >> cascade.is_paired(nest))
         for _ in range(_TRIES):
             choices = replace(self.blind_choices(nest, sizes, holds), split=split)
             with suppress(Illegal):
                 wanted = wanted_of(nest, sizes, choices, self.kind, rereads)
                 check_tiling(
                     tiling := tiling_of(nest, sizes, wanted, self.kind, True, holds),
-                    self.machine,
+                    machine,
                     holds,
                 )
                 if np.prod(tiling.trips, dtype=float) * cascade.blocks <= _MOST_TILES:
@@ -451,6 +459,7 @@ def check_random_schedule(what, seed):
     seen.update("one input buffer" for tiling in tilings if tiling.input_buffers == 1)
     seen.update("halves" for tiling in tilings if stretches_of(tiling))
     seen.update("summed ahead" for tiling in tilings if tiling.fused and tiling.on_matrix_unit)
+    seen.update("interleaved" for _ in re.findall(r"loop t count", job.program.text))
     seen.update("combines" for tiling in tilings if tiling.combines)
     seen.update("heads" for tiling in tilings if tiling.group_dim in tiling.nest.spread)
     seen.update("slabs within positions" for tiling in tilings if tiling.outside)

@@ -1,9 +1,11 @@
 """From a cascade's choices to the cascade, and the rules that one must keep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 
+from ...hwconfigs.common.errors import suggest
 from ...hwconfigs.units import format_size
 from ...isa.costs import Machine, ceil_div
 from ...isa.kinds import kind_of
@@ -11,12 +13,12 @@ from ..nests.ir import Causal, Nest, Role
 from ..place.lrm import fused_bytes
 from ..plan.cascade import Cascade, fused, shared_by_cores
 from ..plan.chains.attention import attention_in, causal_in
-from ..plan.chains.blocks import Chain, chains_ending, takes_block
+from ..plan.chains.blocks import Chain, chains_ending
 from ..plan.fusion import Fusion, fusion_of
 from ..plan.kinds import geometry_of, lrm_needed
 from ..plan.locals import locals_of
 from ..plan.rules import LEAVE_IT, Illegal
-from ..plan.tiling import DOUBLE
+from ..plan.tiling import DOUBLE, Tiling
 from ..plan.uses import NoCascade, Uses
 from ..schedule.names import dim_names
 from ..schedule.value import CascadeChoices, Split
@@ -62,7 +64,11 @@ class Request:
         if any(getattr(self.choices, key) for key in _ONLY_IN_LRM):
             return ("lrm",)
         is_tiled = not self.given.nests.keys().isdisjoint(self.nests)
-        return ("l2m",) if is_tiled or self.choices.causal else ("lrm", "l2m")
+        return (
+            ("l2m",)
+            if is_tiled or self.choices.causal or self.choices.interleave
+            else ("lrm", "l2m")
+        )
 
     @contextmanager
     def _joining(self, memory: str) -> Iterator[None]:
@@ -113,21 +119,43 @@ class Request:
         dims = chain.ranges[self.nests[-1]]
         block = tuple(self.block.get(dim, size) for dim, size in zip(dims, block, strict=True))
         skips = causal if self.choices.causal is None else self.choices.causal
-        for nest in (
-            nest for nest in self.nests if not takes_block(nest, chain.ranges[nest], block)
-        ):
+        for nest in (nest for nest in self.nests if not chain.takes_block(nest, block)):
             name = self.given.names.of_nest[nest]
             raise self.illegal(
                 "block",
                 f"with its halo, a block of '{name}' is just as long as the whole dim. Make it one longer or shorter.",
             )
-        return self._checked(chain.cascade(block, self.causal if skips else {}))
+        cascade = chain.cascade(block, self.causal if skips else {})
+        return self._checked(replace(cascade, interleaved=self._interleaved()))
+
+    def _interleaved(self) -> tuple[Nest, ...]:
+        names, wanted = self.choices.nests, self.choices.interleave
+        if wanted and not kind_of(self.machine).shares_lrm:
+            problem = "only the matrix machine has units that could work on two nests at once. Take interleave out."
+            raise self.illegal("interleave", problem)
+        if wanted and self.is_by_queries:
+            raise self.illegal(
+                "interleave", "attention's nests cannot be interleaved. Take that out."
+            )
+        for name in wanted:
+            if name not in names[1:]:
+                problem = (
+                    f"'{name}' is none of its nests after the first. {suggest(name, names[1:])}"
+                )
+                raise self.illegal("interleave", problem)
+            if (before := names[names.index(name) - 1]) in wanted:
+                problem = f"'{before}' can be interleaved with only one of its neighbours. Take '{name}' out."
+                raise self.illegal("interleave", problem)
+        return tuple(nest for nest, name in zip(self.nests, names, strict=True) if name in wanted)
 
     def fusion(self) -> Fusion:
         if self.choices.causal:
             raise self.illegal(
                 "causal", "keys are left out only by a cascade that keeps l2m. Take causal out."
             )
+        if self.choices.interleave:
+            problem = "interleave is a choice of a cascade that keeps l2m. Take it out."
+            raise self.illegal("interleave", problem)
         for nest in (nest for nest in self.nests if nest in self.given.nests):
             problem = "it is fused in LRM, so its tile is its cascade's block. Take it out of nests, or out of the cascade."
             raise Illegal(nest, "", problem)
@@ -233,6 +261,23 @@ class Request:
             if not is_open and len(self.block) == len(chain.full):
                 return self.in_l2m(chain, chain.full, False)
         return None
+
+
+def no_lrm_for_both(cascade: Cascade, needed: str, machine: Machine) -> Illegal:
+    return Illegal(
+        cascade.nests,
+        "interleave",
+        f"two nests that are interleaved share {format_size(machine.lrm_size)} of LRM, and their tiles "
+        f"need {needed}. Try smaller tiles, or take interleave out.",
+    )
+
+
+def check_pairs(cascade: Cascade, tilings: Sequence[Tiling], machine: Machine) -> None:
+    for number in cascade.pairs:
+        both = tilings[number : number + 2]
+        needed = sum(lrm_needed(each, each.lrm_bytes, kind_of(machine)) for each in both)
+        if needed > machine.lrm_size:
+            raise no_lrm_for_both(cascade, format_size(int(needed)), machine)
 
 
 def shareable_dims(nest: Nest) -> list[int]:

@@ -13,7 +13,7 @@ from ..plan.cascade import Cascade, external_steps, lifetimes, passed_on, step_b
 from ..plan.plan import Plan, Stage, Tiled
 from ..plan.rules import Illegal
 from ..plan.uses import Uses
-from .cascades import Request, split_of
+from .cascades import Request, check_pairs, split_of
 from .cores import Sharing, check_passed, check_sharing, cores_used, stage_starts
 from .given import Given
 from .tilings import check_tiling, tiling_of, wanted_of
@@ -79,6 +79,7 @@ def _tiled(
             raise _Open
         check_tiling(tiling, machine, holds)
         tilings.append(tiling)
+    check_pairs(cascade, tilings, machine)
     return Tiled(cascade, tilings)
 
 

@@ -1,5 +1,6 @@
 """The estimated cycles of a whole plan's cascades."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from operator import mul
 
@@ -10,6 +11,7 @@ from ..plan.plan import Plan, Tiled
 from ..plan.tiling import Tiling
 from .estimate import fused_estimate, nest_bounds
 from .fused import overlapped
+from .interleaved import Loaded, pair_bounds
 from .kinds import costs_of
 
 
@@ -31,7 +33,15 @@ def _cycles(plan: Plan, tiled: Tiled, in_block: bool, machine: Machine) -> float
             fused_estimate(cascade, overlapped(cascade, machine, {}), external, machine).cycles
         )
 
+    def of_pair(both: Sequence[Tiling]) -> float:
+        external = [plan.staged_steps(cascade, tiling) for tiling in both]
+        loaded = [Loaded.of(tiling.with_buffers({}), machine) for tiling in both]
+        bounds = pair_bounds(loaded, external, cascade.holds_constants, machine)
+        return float(bounds.estimate(0, machine).cycles)
+
     def of_nest(tiling: Tiling) -> float:
+        if cascade.is_paired(tiling.nest):
+            return 0
         nest, external = tiling.nest, plan.staged_steps(cascade, tiling)
         pooled = [step for step in external if nest.accesses[step].view.buffer in plan.in_pool]
         on_chip = costs_of(machine).on_chip(tiling, machine)
@@ -42,12 +52,14 @@ def _cycles(plan: Plan, tiled: Tiled, in_block: bool, machine: Machine) -> float
         )
 
     per_block = sum(map(mul, map(of_nest, tilings), computed_shares(cascade, tilings)))
+    per_block += sum(of_pair(tilings[number : number + 2]) for number in cascade.pairs)
     if not cascade.is_depth_first:
         # The search counts on a prefetch to hide the latency of the first weights.
         nest, is_staged = tilings[0].nest, 0 in plan.staged_steps(cascade, tilings[0])
         waits = not plan.prefetch and not is_staged and bool(nest.weights or nest.per_channel)
         return float(per_block + waits * machine.ext_latency_cycles)
-    weights = sum(tiling.all_weight_bytes for tiling in tilings) * 2**RATE_BITS / machine.read_rate
+    held = (tiling for tiling in tilings if cascade.reads_ahead(tiling.nest))
+    weights = sum(tiling.all_weight_bytes for tiling in held) * 2**RATE_BITS / machine.read_rate
     return float(weights + cascade.blocks * per_block)
 
 
@@ -55,6 +67,6 @@ def estimated_cycles(plan: Plan, hw: HWConfig) -> list[float]:
     machine = one_core_of(hw.replace(cores=plan.cores))
     keeping = {number for stage in plan.stages if stage.keeps_weights for number in stage.cascades}
     return [
-        _cycles(plan, tiled, tiled.cascade.holds_constants or number in keeping, machine)
+        _cycles(plan, tiled, tiled.cascade.is_depth_first or number in keeping, machine)
         for number, tiled in enumerate(plan.cascades)
     ]

@@ -52,6 +52,7 @@ def _regions(plan: Plan, placement: Placement) -> list[Region]:
             notes.append(
                 plan.describe(member.tiling)
                 + ", depth first" * placed.cascade.is_depth_first
+                + ", interleaved" * placed.cascade.is_paired(nest)
                 + ", causal" * (nest in skipped)
                 + ", sparse" * (nest.k_grain > 1)
                 + ", compressed" * bool(coded)

@@ -1,6 +1,7 @@
 """Emitting: cascades one after another, and the waits between them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import product
 
@@ -17,10 +18,12 @@ from ..place.inner import block_strides, inner_layout
 from ..place.l2m import Member, Placed
 from ..place.placement import Placement
 from ..plan.causal import key_limits
+from ..plan.interleaving import turns_of
 from ..plan.plan import Plan
 from .cursor import Cursor
 from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
+from .interleaving import Pair, follow, with_pairs_interleaved
 from .kinds import MAPPINGS
 from .locals import LocalBuffers
 from .manifest import labels_of, manifest_of
@@ -51,6 +54,7 @@ class _Emitter:
             zip(nests, numbered("n", map(layers_of(plan.lowered).__getitem__, nests)), strict=True)
         )
         self.starts: list[int] = []  # each cascade's first statement
+        self.pairs: list[Pair] = []
         self.feeds: dict[Nest, list[Feed]] = defaultdict(list)
         # For each cascade so far: its last store and its last write. Earlier writes come before that store.
         self.finished: list[tuple[Op, Op | None]] = []
@@ -128,13 +132,23 @@ class _Emitter:
             block += [variable(CORE)] * (cascade.shared_dim is not None)
             lrm_map = self.lrm_maps[cascade.nests[0]]
             locals_ = LocalBuffers(cascade.locals, lrm_map, self.writer) if cascade.locals else None
-            nests = [self.member(placed, member, block, locals_) for member in placed.members]
+            nests, starts = [], [len(self.writer.statements)]
+            for member in placed.members:
+                nests.append(self.member(placed, member, block, locals_))
+                starts.append(len(self.writer.statements))
+            pairs = {n + 1: self.pair(placed, n, starts[n : n + 3]) for n in cascade.pairs}
         if locals_:
-            self.order(placed, [self.as_one(nests, locals_)])
+            self.order(placed, [self.as_one(nests, locals_)], {})
         else:
-            self.order(
-                placed, [ends_of([each], each.ops[each.nest.store], self.kind) for each in nests]
-            )
+            ends = [ends_of([each], each.ops[each.nest.store], self.kind) for each in nests]
+            self.order(placed, ends, pairs)
+
+    def pair(self, placed: Placed, number: int, starts: list[int]) -> Pair:
+        both = placed.members[number : number + 2]
+        turns = turns_of(placed.cascade, [m.tiling for m in both], [m.staging for m in both])
+        pair = Pair(turns, (range(*starts[:2]), range(*starts[1:])), len(self.writer.loops))
+        self.pairs += [pair] if turns.shared else []
+        return pair
 
     def as_one(self, nests: list[Emitted], locals_: LocalBuffers) -> Ends:
         """Fused nests share their LRM, so they compute in order, and are ordered with others together."""
@@ -148,8 +162,8 @@ class _Emitter:
             end.after(computing[-1])
         return ends_of(nests, end, self.kind)
 
-    def order(self, placed: Placed, nests: list[Ends]) -> None:
-        """Adds the waits between a cascade's nests, and those for earlier cascades."""
+    def order(self, placed: Placed, nests: list[Ends], pairs: Mapping[int, Pair]) -> None:
+        """Adds the waits between a cascade's nests, and those for earlier cascades. `pairs` are by their second."""
         last_write, shared = None, self.plan.is_split
         # The first nest overlaps the one before, and no other. Within a block, nests take turns.
         previous = self.emitted[-2].store if self.emitted[1:] else self.gate
@@ -162,9 +176,12 @@ class _Emitter:
         nests[0].first_store.after(self.unsettled_write, all_cores=shared)
         self.unsettled_write = None
         reads = []
-        for emitted in nests:
-            for opener in emitted.openers:
-                opener.after(previous)
+        for number, emitted in enumerate(nests):
+            if number in pairs:
+                follow(pairs[number], nests[number - 1], emitted)
+            else:
+                for opener in emitted.openers:
+                    opener.after(previous)
             previous = emitted.store
             # Beside flash, a gather follows a list that lies in L2M.
             self.written_by |= {buffer: op for op, buffer in emitted.stores if buffer.external}
@@ -225,9 +242,9 @@ class _Emitter:
             connect(gates, samples, pool.copies if pool.size else samples)
         else:
             self.cascades(range(len(self.placed)))
-        statements = self.writer.statements
+        statements, starts = with_pairs_interleaved(self.writer.statements, self.pairs, self.starts)
         if fold := self.plan.lowered.fold:
-            starts = [self.starts[number] for number in self.plan.layer_starts]
+            starts = [starts[number] for number in self.plan.layer_starts]
             statements = with_repeat(statements, starts, 1 + fold.left_out)
         return with_id(print_program(statements))
 

@@ -20,7 +20,7 @@ class InnerLayout(NamedTuple):
 def inner_layout(cascade: Cascade) -> InnerLayout:
     if not cascade.is_depth_first or not cascade.inner:
         return InnerLayout()
-    blocks = inner_blocks(cascade.nests, cascade.ranges, cascade.block)
+    blocks = inner_blocks(cascade.nests, cascade.ranges, cascade.block, cascade.interleaved)
     arena = Arena(len(cascade.nests), alignment=1)
     largest_first = sorted(blocks, key=lambda buffer: -blocks[buffer].size)
     return InnerLayout(

@@ -19,8 +19,7 @@ from .inner import inner_layout
 
 # Cascades. It keeps placing linear in the model's length, and on the zoo twice as many gain nothing.
 LOOK_BACK = 32
-# Weights that are asked for so many cascades ahead come in few pieces, which leaves the queue to later ones.
-_EARLY, _EARLY_PIECES = 6, 2
+_EARLY = 6  # cascades ahead, for weights to come in few pieces
 
 
 class Staging(NamedTuple):
@@ -53,9 +52,9 @@ class Buffers:
     def streams(self) -> list[Stream]:
         return [stream for member in self.members for stream, _ in member.streams]
 
-    def in_pieces(self, most: int) -> "Buffers":
+    def in_few_pieces(self) -> "Buffers":
         def cut(member: Member) -> Member:
-            streams = [(replace(each, most_pieces=most), at) for each, at in member.streams]
+            streams = [(replace(each, is_early=True), at) for each, at in member.streams]
             return member._replace(streams=streams)
 
         return Buffers(list(map(cut, self.members)), self.size)
@@ -212,8 +211,8 @@ class Placer:
 
     def _place_like(self, cascade: Cascade, buffers: Buffers, like: Placed) -> bool:
         wanted = like.address, like.address + buffers.size
-        if pieces := [stream.most_pieces for stream in like.buffers.streams]:
-            buffers = buffers.in_pieces(pieces[0]) if pieces[0] == _EARLY_PIECES else buffers
+        if any(stream.is_early for stream in like.buffers.streams):
+            buffers = buffers.in_few_pieces()
         start = self.earliest_prefetch(buffers)
         free_from = self._free_from(wanted, start - 1) if buffers.size else max(start - 1, 0)
         if buffers.size != like.buffers.size or free_from > len(self.placed):
@@ -235,7 +234,7 @@ class Placer:
             and self.last_prefetch < start > free_from
             and not buffers.reads_while_running
         ):
-            coarse = buffers.in_pieces(_EARLY_PIECES)
+            coarse = buffers.in_few_pieces()
             if (sooner := self.earliest_prefetch(coarse)) < start and number - sooner >= _EARLY:
                 buffers, start = coarse, sooner
                 address, free_from = self.longest_free(size, start - 1)

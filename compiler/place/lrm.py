@@ -122,12 +122,15 @@ def _buffers(zones: _Zones, top: int) -> dict[Hashable, range]:
     return _in_a_row(zones.loaded, 0) | working | _in_a_row(zones.stored, last)
 
 
-def _lrm_map(tiling: Tiling, locals_: Locals | None, kind: Kind, top: int, high: bool) -> LrmMap:
+def _lrm_map(
+    tiling: Tiling, locals_: Locals | None, kind: Kind, top: int, high: bool, beside: int
+) -> LrmMap:
+    """The nest with which it is interleaved takes the bytes `beside` it."""
     zones = _fused_zones(locals_) if locals_ else _zones([tiling], None)
     if not (rows := geometry_of(kind).shared_rows(tiling)):
         return LrmMap(_buffers(zones, top))
     size = rows * zones.size
-    first = (top - size) // _ALIGNMENT * _ALIGNMENT if high else 0
+    first = max(beside, (top - size) // _ALIGNMENT * _ALIGNMENT) if high else 0
     return LrmMap(_buffers(zones, zones.size), zones.size, range(first, first + size))
 
 
@@ -148,9 +151,13 @@ def lrm_maps(plan: Plan, lrm_size: int) -> dict[Nest, LrmMap]:
         firsts = set(range(2 * first - end, len(cascades), end - first))
     for number, (cascade, tilings) in enumerate(cascades):
         high = high and number not in firsts
-        for tiling in tilings:
-            if tiling is tilings[0] or not cascade.locals:
-                found = _lrm_map(tiling, cascade.locals, kind, top, high)
+        others = {n + side: tilings[n + 1 - side] for n in cascade.pairs for side in (0, 1)}
+        for place, tiling in enumerate(tilings):
+            if not place or not cascade.locals:
+                other = others.get(place)
+                beside = lrm_needed(other, other.lrm_bytes, kind) if other else 0
+                is_high = high != (tiling.nest in cascade.interleaved)
+                found = _lrm_map(tiling, cascade.locals, kind, top, is_high, beside)
             maps[tiling.nest] = found
         high = not found.rows.start
     return maps

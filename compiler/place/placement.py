@@ -12,7 +12,6 @@ from ..nests.views import Buffer
 from ..plan.cascade import lifetimes
 from ..plan.plan import Plan, Stage
 from ..plan.rules import Illegal
-from ..plan.streams import MOST_PIECES
 from .allocator import ALIGNMENT, Arena
 from .external import Layout
 from .l2m import Placed, Placer, place_core
@@ -66,9 +65,7 @@ def _by_first_fit(
 ) -> tuple[list[Placed], dict[Buffer, int]]:
     """Prefetches in few pieces reach further ahead. But they can leave gaps that hold a later, larger one back."""
     coarse = _placed(plan, size, queue_depth, True)
-    if all(
-        stream.most_pieces == MOST_PIECES for each in coarse[0] for stream in each.buffers.streams
-    ):
+    if not any(stream.is_early for each in coarse[0] for stream in each.buffers.streams):
         return coarse
     fine = _placed(plan, size, queue_depth, False)
     pairs = zip(coarse[0], fine[0], strict=True)

@@ -42,6 +42,7 @@ class Cascade:
     causal: Mapping[Nest, Causal] = field(default_factory=dict)  # those that can leave keys out
     is_recurrent: bool = False  # each block reads what the one before wrote
     shared_dim: int | None = None  # where cores split a nest, each has one block along this
+    interleaved: Collection[Nest] = ()  # each takes turns with the nest before it, tile by tile
 
     def sizes(self, nest: Nest) -> tuple[int, ...]:
         """Of what a nest computes in one block."""
@@ -68,7 +69,19 @@ class Cascade:
     @property
     def holds_constants(self) -> bool:
         """Every block needs all of them, so they stay whole in L2M."""
-        return bool(self.counts or self.locals)
+        return bool(self.blocks > 1 or self.locals or self.is_recurrent)
+
+    @property
+    def pairs(self) -> list[int]:
+        """The number of the first nest of each two that are interleaved."""
+        return [number for number, nest in enumerate(self.nests[1:]) if nest in self.interleaved]
+
+    def is_paired(self, nest: Nest) -> bool:
+        return any(nest in self.nests[number : number + 2] for number in self.pairs)
+
+    def reads_ahead(self, nest: Nest) -> bool:
+        """Whether an estimate has all its weights read before the blocks start."""
+        return self.holds_constants or not self.is_paired(nest)
 
     @cached_property
     def fused_tilings(self) -> tuple[Tiling, ...]:

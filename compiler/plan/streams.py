@@ -8,6 +8,8 @@ from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
 # Work starts on the first piece of a prefetch, but each takes a place in the read queue and some
 # cycles to issue. Half as many pieces cost up to 4%, and twice as many gain 0.1% in the mean.
 MOST_PIECES, LEAST_PIECE_BYTES = 8, 4096
+# The same for one that is asked for early. Few pieces leave the queue to later ones.
+_EARLY_PIECES = 2, 256 << 10
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Stream:
     cycle: int  # where the loops come back to the same tiles: so many units...
     repeats: int  # ...so many times
     kept_back: int = 1  # the slots that a ring does not fill ahead
-    most_pieces: int = MOST_PIECES
+    is_early: bool = False  # asked for long before it is needed
 
     @property
     def size(self) -> int:
@@ -54,7 +56,8 @@ class Stream:
     @property
     def piece_bytes(self) -> int:
         """The prefetch comes in pieces, so that work can start on the first."""
-        least = max(LEAST_PIECE_BYTES, ceil_div(self.prefetch_bytes, self.most_pieces))
+        most, size = _EARLY_PIECES if self.is_early else (MOST_PIECES, LEAST_PIECE_BYTES)
+        least = max(size, ceil_div(self.prefetch_bytes, most))
         return min(self.prefetch_bytes, round_up(least, self.tile_bytes))
 
     @property

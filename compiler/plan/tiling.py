@@ -81,7 +81,7 @@ class Tiling:
     buffers: Mapping[str, int] = field(default_factory=dict)
     fused: Fused | None = None
     unit: Unit = Unit.VECTOR
-    vector_percent: int = 0  # of a tile's positions, where both units work
+    vector_percent: Count = 0  # of a tile's positions, where both units work
     fold: int = 1  # the neighbouring columns that share a row of LRM, and lie side by side in the matrix unit
     input_buffers: int = DOUBLE  # with 1, the reduction waits while its next input is staged
     halves: bool = False  # see halves.py
@@ -103,14 +103,20 @@ class Tiling:
                 return count[rows, 0]
             return count[columns] if np.ndim(count) else count
 
-        return replace(self, tile=tuple(map(pick, self.tile)), groups=self.groups[columns])
+        tile, percent = tuple(map(pick, self.tile)), pick(self.vector_percent)
+        return replace(self, tile=tile, groups=self.groups[columns], vector_percent=percent)
 
     def one(self, nest: Nest, row: int, column: int) -> "Tiling":
         """One candidate of a batch, in plain integers. `slab` and `streamed` have rows."""
+
+        def pick(count: Count) -> int:
+            return int(count[column] if np.ndim(count) else count)
+
         return replace(
             self,
             nest=nest,
-            tile=tuple(int(count[column]) if np.ndim(count) else count for count in self.tile),
+            tile=tuple(map(pick, self.tile)),
+            vector_percent=pick(self.vector_percent),
             groups=int(self.groups[column]),
             slab=int(self.slab[row, column]),
             streamed=bool(self.streamed[row, 0]),

@@ -79,7 +79,9 @@ def _cascade_choices(plan: Plan, cascade: Cascade) -> CascadeChoices:
     block = {dim_names(last)[dim]: cascade.block[each.axis] * each.factor for dim, each in ranges}
     if not locals_:
         is_masked = not plan.lowered.causal.keys().isdisjoint(cascade.nests)
-        return CascadeChoices(nests, "l2m", block, bool(cascade.causal) if is_masked else None)
+        causal = bool(cascade.causal) if is_masked else None
+        seconds = tuple(nests[number + 1] for number in cascade.pairs)
+        return CascadeChoices(nests, "l2m", block, causal, interleave=seconds)
     patch = max(locals_.fusion.members[-1].patch, default=1)
     return CascadeChoices(
         nests,
@@ -128,7 +130,7 @@ def schedule_of(plan: Plan, l2m_size: int) -> Schedule:
     sequence = tuple(nest for cascade in cascades for nest in cascade.nests)
     labels = {nest.label for nest in sequence}
     is_usual = sequence == usual_sequence(plan.lowered, plan.is_split)
-    chosen = (c for c in cascades if c.holds_constants and not c.is_recurrent)
+    chosen = (c for c in cascades if (c.counts or c.locals) and not c.is_recurrent)
     return Schedule(
         lowering=Lowering(
             keep_exponentials=reuse.LABEL in labels or None,

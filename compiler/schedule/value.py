@@ -78,6 +78,7 @@ class CascadeChoices(_Choices):
     chunk: Count | None = None
     buffers: Count | None = None
     halves: bool | None = None
+    interleave: tuple[str, ...] = ()  # for L2M
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
 """Takes each cascade's best tilings for the L2M that it gets, and gives what is spare to the rings of its constants."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from ...isa.costs import RATE_BITS
+from ..nests.ir import Nest
 from ..nests.signatures import signature
 from ..place.l2m import LOOK_BACK, Buffers, Placer, buffers_of
 from ..plan.cascade import Cascade
 from ..plan.plan import Tiled
 from ..plan.rules import Illegal
 from ..plan.streams import LEAST_PIECE_BYTES, MOST_PIECES, Stream
-from ..plan.tiling import ALL, Tiling
+from ..plan.tiling import ALL, DOUBLE, Tiling
 from .cascades.costs import choose_in_blocks, total_of
 from .cascades.fusing import estimate_of
 from .refusal import lack_of_room
@@ -93,6 +94,25 @@ def _with_whole_constants(
     return Tiled(cascade, tilings), cycles
 
 
+def _with_rings(tiled: Tiled, residency: Residency, budget: int, gap: int, early: int) -> Tiled:
+    """In a lone block, an interleaved nest would wait for all the other's weights, unless those come `early`."""
+    cascade, whole = tiled.cascade, buffers_of(tiled, residency.held)
+    if whole.size <= min(budget, gap) and sum(stream.size for stream in whole.streams) <= early:
+        return tiled
+
+    def with_rings(nests: Collection[Nest], **rings: int) -> Tiled:
+        own = (
+            t.with_buffers({**t.buffers, **rings}) if t.nest in nests else t for t in tiled.tilings
+        )
+        return Tiled(cascade, list(own))
+
+    given = residency.search.given.nests
+    paired = [nest for nest in cascade.nests if cascade.is_paired(nest) and nest not in given]
+    some = with_rings([nest for nest in paired if nest.is_product], weights=DOUBLE)
+    fits = buffers_of(some, residency.held).size <= budget
+    return some if fits else with_rings(paired, weights=DOUBLE, parameters=DOUBLE)
+
+
 def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
     """Each cascade has all the L2M that the tensors leave."""
     found, earlier = list[Tiled](), list[tuple[Buffers, float]]()
@@ -100,14 +120,16 @@ def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
     placer = Placer(residency.arena.copy(), 0, prefetch, machine.queue_depth)
     for number, cascade in enumerate(residency.cascades):
         budget = residency.budget(number)
-        if cascade.holds_constants:
+        early = _early_bytes(earlier, machine.read_rate) if prefetch else 0
+        gap = placer.arena.largest_gap(range(max(number - prefetch, 0), number + 1))
+        if cascade.is_depth_first or cascade.locals:
             tiled, cycles = _with_whole_constants(cascade, residency, budget)
+            if cascade.interleaved and not cascade.holds_constants:
+                tiled = _with_rings(tiled, residency, budget, gap, early)
             buffers = buffers_of(tiled, residency.held)
         else:
             choice = residency.frontier(number).best(cascade.nests[0], budget)
             least = buffers_of(Tiled(cascade, [choice.tiling]), residency.held)
-            early = _early_bytes(earlier, machine.read_rate) if prefetch else 0
-            gap = placer.arena.largest_gap(range(max(number - prefetch, 0), number + 1))
             if residency.search.given.lowered.fold:  # equal layers must come out equal
                 gap = gaps.setdefault((signature(cascade.nests[0]), budget), gap)
             tiling, buffers = _widened_beside(least, budget, early, gap)

@@ -8,12 +8,14 @@ import numpy as np
 from ...hwconfigs.common.errors import NpulabError
 from ...hwconfigs.units import format_size
 from ...isa.kinds import kind_of
+from ..check.cascades import no_lrm_for_both
 from ..nests.ir import Lowered, Nest
 from ..place.inner import inner_layout
 from ..place.l2m import no_room
 from ..plan.cascade import Cascade, external_steps
 from ..plan.kinds import lrm_needed
 from ..plan.rules import Illegal
+from .cascades.costs import frontiers_in
 from .cascades.fusing import estimate_of
 from .nests.tilings import Search
 from .residency import Residency
@@ -71,14 +73,20 @@ def lack_of_room(cascade: Cascade, residency: Residency, budget: int, in_block: 
             cascade, int(estimate_of(cascade, search, held)[0].l2m_bytes), budget, residency.size
         )
     needed = inner_layout(cascade).size
+    frontiers = []
     for nest in cascade.nests:
         search.problems.pop(nest, None)
-        frontier = search.frontier(nest, external_steps(nest, held), cascade.sizes(nest), in_block)
-        if not frontier:
+        external = external_steps(nest, held)
+        frontiers.append(search.frontier(nest, external, cascade.sizes(nest), in_block))
+        if not frontiers[-1]:
             return search.problems.get(nest) or Illegal(
                 nest, "", "no tile fits its LRM. Try a larger lrm_size."
             )
-        needed += frontier.least_l2m_bytes
+    if cascade.interleaved:
+        frontiers = list(frontiers_in(cascade, search, held)[0].values())
+        if not all(frontiers):
+            return no_lrm_for_both(cascade, "more than that", search.machine)
+    needed += sum(frontier.least_l2m_bytes for frontier in frontiers)
     return no_room(cascade, needed, budget, residency.size)
 
 
@@ -93,5 +101,5 @@ def checked(residency: Residency) -> Residency:
             cascade.nests
         )
         if is_given or (budget < residency.size and given.held_in("l2m")):
-            raise lack_of_room(cascade, residency, budget, cascade.holds_constants)
+            raise lack_of_room(cascade, residency, budget, cascade.is_depth_first)
     raise _refusal(given.lowered, residency.cascades, residency.search)

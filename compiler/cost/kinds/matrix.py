@@ -1,5 +1,6 @@
 """A tile's cycles on the matrix machine, where positions take turns."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 
@@ -210,14 +211,41 @@ def _shared_paces(
         yield (size + sum(constant_bytes(tiling, step) for step in nest.steps)) / bus.width
 
 
+def step_runs(tiling: Tiling, machine: Machine) -> list[Count]:
+    """One run of each step, in the mean."""
+    filled = tiling.filled(tiling.nest.positions)
+    return [_any_step(tiling, number, filled, machine) for number in range(len(tiling.nest.steps))]
+
+
+def engine_cycles(tiling: Tiling, runs: list[Count], machine: Machine) -> dict[int, Count]:
+    """For how long all tiles keep another nest from each engine. The vector unit also waits in order."""
+    nest, engines, vector = tiling.nest, tiling.engines, kind_of(machine).engine_for(Duty.multiply)
+    last = max((number for number, engine in enumerate(engines) if engine == vector), default=0)
+    found, filled = defaultdict[int, Count](int), tiling.filled(nest.positions)
+    found[vector] = -hidden_by_halves(tiling, runs)
+    for number, step in enumerate(nest.steps):
+        cycles = runs[number] * (tiling.k_tiles if number <= nest.reduction else 1)
+        holds_up = nest.reduction < number < last and step.duty is not Duty.load
+        for engine in {engines[number], *[vector] * holds_up}:
+            found[engine] = found[engine] + cycles
+    if tiling.unit is Unit.BOTH:
+        share = tiling.positions * filled * _vector_share(tiling)
+        found[vector] = found[vector] + _vector_mac(tiling, share, machine) * tiling.k_tiles
+    if tiling.unit is Unit.GATHERED:
+        store = matrix.flow_cycles(machine, tiling.gathered_bytes * filled, 0) / tiling.slab
+        for engine in (engines[nest.store], engines[nest.reduction]):
+            found[engine] = found[engine] + store
+    return {engine: each * tiling.visits[Level.CHANNELS] for engine, each in found.items()}
+
+
 def on_chip(tiling: Tiling, machine: Machine) -> OnChip:
+    return pipelined(tiling, step_runs(tiling, machine), machine)
+
+
+def pipelined(tiling: Tiling, cycles: list[Count], machine: Machine) -> OnChip:
     """A pipeline of tiles: the slowest stage for each, and once the way through all the others."""
-    nest, filled, engines = (
-        tiling.nest,
-        tiling.filled(tiling.nest.positions),
-        kind_of(machine).engines,
-    )
-    cycles = [_any_step(tiling, number, filled, machine) for number in range(len(nest.steps))]
+    nest, engines = tiling.nest, kind_of(machine).engines
+    filled = tiling.filled(nest.positions)
     latencies = [engines[e].latency_cycles(machine) if e >= 0 else 0 for e in tiling.engines]
     inner, outer = range(nest.reduction + 1), range(nest.reduction + 1, len(nest.steps))
     through = sum(cycles) + sum(latencies) - hidden_by_halves(tiling, cycles)

@@ -3,10 +3,12 @@
 A block's halo is computed again by its neighbour. That is paid for in cycles, but not counted in `macs`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
+
+import numpy as np
 
 from ....isa.costs import Count, ceil_div
 from ...nests.caching import cached_property
@@ -15,6 +17,23 @@ from ...nests.views import Buffer, View
 from ...nests.windows import link_axes
 from ..cascade import BlockRange, Cascade, Ranges
 from ..uses import NoCascade, Uses
+
+
+class Cut(NamedTuple):
+    """A dim of a nest, along an axis of the blocks."""
+
+    size: int
+    along: BlockRange
+    full: int  # the block that leaves the axis whole, and so needs no halo
+
+    def extent(self, block: Sequence[Count]) -> Count:
+        return np.where(block[self.along.axis] < self.full, self.along.extent(block), self.size)
+
+    def takes(self, block: Sequence[Count]) -> Count:
+        """A dim of its full size is taken to start at 0, which in a block with a halo it does not."""
+        along = self.along
+        is_plain = (along == BlockRange(along.axis)) | (block[along.axis] >= self.full)
+        return (along.extent(block) != self.size) | is_plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +58,23 @@ class Chain:
 
     def cascade(self, block: tuple[int, ...], causal: Mapping[Nest, Causal] = {}) -> Cascade:
         counts = self.counts(block)
-        return Cascade(self.nests, self.ranges, block, counts, self.inner, causal=causal)
+
+        def in_block(nest: Nest, dim: int, each: BlockRange) -> BlockRange:
+            last = nest.dims[dim].size - 1 - each.factor * (block[each.axis] - 1)
+            return each if counts[each.axis] > 1 else each._replace(low=0, high=last)
+
+        ranges = {
+            nest: {dim: in_block(nest, dim, each) for dim, each in own.items()}
+            for nest, own in self.ranges.items()
+        }
+        return Cascade(self.nests, ranges, block, counts, self.inner, causal=causal)
+
+    def cuts(self, nest: Nest) -> tuple[Cut, ...]:
+        own = self.ranges[nest].items()
+        return tuple(Cut(nest.dims[dim].size, each, self.full[each.axis]) for dim, each in own)
+
+    def takes_block(self, nest: Nest, block: Sequence[int]) -> bool:
+        return all(each.takes(block) for each in self.cuts(nest))
 
 
 class InnerBlock(NamedTuple):
@@ -50,7 +85,10 @@ class InnerBlock(NamedTuple):
 
 
 def inner_blocks(
-    nests: Sequence[Nest], ranges: Mapping[Nest, Ranges], block: Sequence[Count]
+    nests: Sequence[Nest],
+    ranges: Mapping[Nest, Ranges],
+    block: Sequence[Count],
+    interleaved: Collection[Nest] = (),
 ) -> dict[Buffer, InnerBlock]:
     last_read = {buffer: number for number, nest in enumerate(nests) for buffer in nest.reads}
     found: dict[Buffer, InnerBlock] = {}
@@ -58,16 +96,10 @@ def inner_blocks(
         if (buffer := nest.output.view.buffer) not in found:
             position_bytes = buffer.size // prod(nest.dims[dim].size for dim in ranges[nest])
             size = position_bytes * prod(each.extent(block) for each in ranges[nest].values())
-            found[buffer] = InnerBlock(size, range(number, last_read[buffer] + 1))
+            found[buffer] = InnerBlock(
+                size, range(number - (nest in interleaved), last_read[buffer] + 1)
+            )
     return found
-
-
-def takes_block(nest: Nest, ranges: Ranges, block: Sequence[Count]) -> Count:
-    """A dim of its full size is taken to start at 0, which in a block with a halo it does not."""
-    fits = True
-    for dim, each in ranges.items():
-        fits &= (each.extent(block) != nest.dims[dim].size) | (each == BlockRange(each.axis))
-    return fits
 
 
 class _NotByBlocks(Exception):
@@ -95,23 +127,27 @@ def _axes(view: View) -> dict[int, tuple[int, int]]:
     return {a: (view.strides[a], size) for a, size in enumerate(view.shape) if size > 1}
 
 
+def reads_by_dim(producer: Nest, reader: Nest) -> Iterator[tuple[int, int, int]]:
+    """Each of the producer's dims, with a step of the reader and the axis along which that reads it."""
+    output = producer.output
+    places = zip(output.view.strides, output.view.shape, output.index, strict=True)
+    dim_of = {(stride, size): index.steps[0][0] for stride, size, index in places if index.steps}
+    for step, access in reader.accesses.items():
+        if access.view.buffer is output.view.buffer:
+            axes, is_offset = _axes(access.view), access.view.offset or output.view.offset
+            if access.clamp or is_offset or sorted(axes.values()) != sorted(dim_of):
+                raise _NotByBlocks
+            yield from ((dim_of[key], step, axis) for axis, key in axes.items())
+
+
 def _wanted(
     producer: Nest, readers: Sequence[tuple[Nest, Ranges]]
 ) -> dict[int, list[BlockRange | None]]:
     """For each of the producer's dims, what each read of its output wants."""
-    output = producer.output
-    places = zip(output.view.strides, output.view.shape, output.index, strict=True)
-    dim_of = {(stride, size): index.steps[0][0] for stride, size, index in places if index.steps}
-    wanted: dict[int, list[BlockRange | None]] = {dim: [] for dim in dim_of.values()}
+    wanted: dict[int, list[BlockRange | None]] = {}
     for reader, ranges in readers:
-        for step, access in reader.accesses.items():
-            if access.view.buffer is not output.view.buffer:
-                continue
-            axes, is_offset = _axes(access.view), access.view.offset or output.view.offset
-            if access.clamp or is_offset or sorted(axes.values()) != sorted(dim_of):
-                raise _NotByBlocks
-            for axis, key in axes.items():
-                wanted[dim_of[key]].append(_read_range(reader, ranges, step, axis))
+        for dim, step, axis in reads_by_dim(producer, reader):
+            wanted.setdefault(dim, []).append(_read_range(reader, ranges, step, axis))
     return wanted
 
 

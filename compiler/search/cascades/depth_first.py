@@ -18,12 +18,12 @@ from ...nests.caching import cached_in_first_argument
 from ...nests.ir import Causal, Nest
 from ...nests.views import Buffer
 from ...place.inner import inner_layout
-from ...plan.cascade import Cascade, Ranges
+from ...plan.cascade import Cascade
 from ...plan.chains.attention import causal_in
-from ...plan.chains.blocks import Chain, chains_ending, inner_blocks, takes_block
+from ...plan.chains.blocks import Chain, Cut, chains_ending, inner_blocks
 from ...plan.tiling import balanced
 from ...plan.uses import NoCascade, Uses
-from .costs import blocks_cost
+from .costs import blocks_cost, with_pair
 from .forecast import Forecast
 
 # Halos grow with each nest, and all weights must stay in L2M, so on the zoo twice as many gain nothing.
@@ -55,6 +55,21 @@ def _block_sizes(full: tuple[int, ...]) -> list[Count]:
     counts = (np.unique(np.geomspace(1, size, _BLOCK_SIDES).astype(int)) for size in full)
     sides = [np.unique(ceil_div(size, count)) for size, count in zip(full, counts, strict=True)]
     return [grid.ravel() for grid in np.meshgrid(*sides)]
+
+
+@lru_cache(maxsize=512)
+def _work_in_blocks(
+    full: tuple[int, ...], cuts: tuple[Cut, ...], tiles: tuple[int, ...]
+) -> tuple[Count, Count]:
+    """For every block that is tried: a nest's work over its whole, and whether it can take the block."""
+    block = _block_sizes(full)
+    share, usable = prod(map(ceil_div, full, block)), True
+    for cut, tile in zip(cuts, tiles, strict=True):
+        # A block's last tiles are partly empty, though another tile size often makes up for half of that.
+        extent = cut.extent(block)
+        share = share * ((extent + round_up(extent, tile)) / 2 / cut.size)
+        usable = usable & cut.takes(block)
+    return share, usable
 
 
 @cached_in_first_argument
@@ -116,30 +131,16 @@ class DepthFirst:
         outgrown = any(buffer.size >= _OUTGROWN * self.machine.l2m_size for buffer in inner)
         return _TRAFFIC_WORTH * sum(map(self.round_trip_cycles, inner)) if outgrown else 0
 
-    def share_of_work(self, nest: Nest, ranges: Ranges, block: Sequence[Count]) -> Count:
-        """One block's work, over the whole nest's."""
-        if self.widest == 1:
-            return prod(each.extent(block) / nest.dims[dim].size for dim, each in ranges.items())
-        tile, share = self.search.frontier(nest, ()).best(nest, inf).tiling.tile, 1
-        for dim, each in ranges.items():
-            # A block's last tiles are partly empty, though another tile size often makes up for half of that.
-            extent = each.extent(block)
-            padded = (extent + round_up(extent, min(tile[dim], self.widest))) / 2
-            share = share * (padded / nest.dims[dim].size)
-        return share
-
     def _in_blocks(self, chain: Chain, nest: Nest) -> tuple[Count, Count]:
-        """For every block that is tried: a nest's work over its whole, and whether it can take the block.
-
-        Chains that end at one nest share these.
-        """
+        """As `_work_in_blocks`. Chains that end at one nest share these."""
         if chain.nests[-1] is not self.last:
             self.last, self.blockings = chain.nests[-1], {}
         if nest not in self.blockings:
-            block, ranges = _block_sizes(chain.full), chain.ranges[nest]
-            usable = takes_block(nest, ranges, block)
-            share = prod(chain.counts(block)) * self.share_of_work(nest, ranges, block)
-            self.blockings[nest] = share, usable
+            tiles = [1] * len(chain.ranges[nest])
+            if self.widest > 1:
+                tile = self.search.frontier(nest, ()).best(nest, inf).tiling.tile
+                tiles = [min(tile[dim], self.widest) for dim in chain.ranges[nest]]
+            self.blockings[nest] = _work_in_blocks(chain.full, chain.cuts(nest), tuple(tiles))
         return self.blockings[nest]
 
     def rough_trials(self, chain: Chain) -> list[Trial]:
@@ -170,7 +171,16 @@ class DepthFirst:
         return [Trial(float(costs[n]), tuple(int(side[n]) for side in block)) for n in best]
 
     def settled(self, chain: Chain, trials: Sequence[Trial]) -> tuple[Cascade, float]:
-        """The chain in its best blocks, by full estimates."""
+        """The chain in its best blocks, by full estimates, and with those neighbours interleaved that gain by it."""
+
+        def cost_of(cascade: Cascade) -> float:
+            return blocks_cost(cascade, self.search, set(), self.machine.l2m_size)
+
         options = [chain.cascade(trial.block) for trial in trials]
-        costs = [blocks_cost(each, self.search, set(), self.machine.l2m_size) for each in options]
-        return options[costs.index(min(costs))], min(costs) - self.reward(chain.inner)
+        costs = list(map(cost_of, options))
+        best, cost = options[costs.index(min(costs))], min(costs)
+        for number in range(len(chain.nests) - 1):
+            other = with_pair(best, number, self.search, set())
+            if other and (own := cost_of(other)) < cost:
+                best, cost = other, own
+        return best, cost - self.reward(chain.inner)

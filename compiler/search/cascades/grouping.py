@@ -15,10 +15,11 @@ from ...plan.chains.blocks import Chain
 from ...plan.fusion import fusion_of
 from ...plan.uses import NoCascade
 from ..nests.tilings import Search
-from .costs import blocks_cost, fused_pricing
+from .costs import blocks_cost, fused_pricing, with_pair
 from .depth_first import LONGEST_CHAIN, DepthFirst, Trial, attention_cascades, chains_at
 from .forecast import Forecast
 from .fusing import always_fits, fastest, waits_for_memory
+from .interleaving import may_gain
 from .requested import completed
 
 _LONGEST_FUSED = 8  # attention, with its mask and the merging of its heads
@@ -75,6 +76,23 @@ def _attention(
             yield cascade, cost - blocks.reward(chain.inner)
 
 
+def _interleaved(forecast: Forecast, end: int) -> Iterator[tuple[Cascade, float]]:
+    """The last two nests as one block, where the tensor between them stays in L2M anyway."""
+    search, nests = forecast.search, forecast.nests[max(0, end - 2) : end]
+    if len(nests) < 2 or not may_gain(nests[0], nests[1], search.machine):
+        return
+    for chain in chains_at(forecast.uses, end)[:1]:
+        held = forecast.held.intersection((*nests[0].tensors, *nests[1].tensors))
+        if chain.inner[0] in held and (
+            pair := with_pair(chain.cascade(chain.full), 0, search, held)
+        ):
+            room = forecast.room_beside(held.difference(chain.inner))
+            cost = blocks_cost(pair, search, held, room)
+            gains = cost < sum(forecast.alone[nest] for nest in nests)
+            if gains and blocks_cost(pair, search, set(), search.machine.l2m_size) < inf:
+                yield pair, cost
+
+
 def _settled(blocks: DepthFirst, rough: _Ending) -> _Ending:
     assert isinstance(rough.last, Chain)
     cascade, cost = blocks.settled(rough.last, rough.trials)
@@ -113,8 +131,8 @@ def form_cascades(
     fixed = {each.nests[-1]: step_by_step(each) for each in lowered.recurrences}
     fixed |= {members[-1]: completed(members, forecast) for members in given.cascades}
     taken = {nest for cascade in fixed.values() for nest in cascade.nests}
-    in_blocks = in_blocks and bool(spilled or lowered.causal)
-    if not in_blocks and not in_lrm:
+    in_pairs, in_blocks = in_blocks, in_blocks and bool(spilled or lowered.causal)
+    if not in_pairs and not in_lrm:
         return [fixed.get(n) or Cascade((n,)) for n in nests if n in fixed or n not in taken]
     blocks = DepthFirst(forecast)
     ends = range(1, len(nests) + 1)
@@ -134,6 +152,8 @@ def form_cascades(
                 for side in search.tiler.patch_sides(nests[end - 1], search.machine)
                 for cascade, cost in fused_runs(forecast, end, side)
             )
+        if in_pairs:
+            yield from (_Ending(cost, each) for each, cost in _interleaved(forecast, end))
         if in_blocks:
             yield from (_Ending(cost, each) for each, cost in attention[end])
             for run in () if nests[end - 1] in attending else chains_at(forecast.uses, end):

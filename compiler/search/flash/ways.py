@@ -12,7 +12,7 @@ from ...nests.ir import Nest
 from ...place.inner import inner_layout
 from ...place.on_chip import MOST_BLOCKS, buffers_in, lead_of, lives_on_chip
 from ...plan.cascade import Cascade, external_steps, step_by_step
-from ...plan.chains.blocks import Chain, chains_ending, takes_block
+from ...plan.chains.blocks import Chain, chains_ending
 from ...plan.uses import NoCascade
 from ..cascades.costs import fused_pricing
 from ..cascades.forecast import Forecast
@@ -76,7 +76,10 @@ class Ways:
     def own_bytes(self, cascade: Cascade) -> float:
         if cascade.locals:
             return estimate_of(cascade, self.search, self.held)[0].l2m_bytes
-        frontiers = [self._frontier(n, cascade, cascade.holds_constants) for n in cascade.nests]
+        frontiers = [
+            self._frontier(n, cascade, bool(cascade.counts or cascade.locals))
+            for n in cascade.nests
+        ]
         return inner_layout(cascade).size + sum(f.least_l2m_bytes if f else inf for f in frontiers)
 
     def _way(
@@ -136,7 +139,7 @@ class Ways:
         steady = [max(1.0, each.cycles - each.drain) for each in times]
         for block in product(*map(_halvings, chain.full)):
             cascade = chain.cascade(block)
-            is_legal = all(takes_block(nest, chain.ranges[nest], block) for nest in chain.nests)
+            is_legal = all(chain.takes_block(nest, block) for nest in chain.nests)
             if not is_legal or not 1 < cascade.blocks <= MOST_BLOCKS:
                 continue
             shares = (prod(cascade.sizes(n)) / prod(d.size for d in n.dims) for n in chain.nests)

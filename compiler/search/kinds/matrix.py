@@ -46,7 +46,11 @@ def _position_tiles(sizes: tuple[int, int, int], most: int) -> Array:
     return np.array(flat_shapes(sizes, budgets, [balanced(sizes[2], b) for b in budgets]))
 
 
-def _whole_pieces(size: int, width: int) -> list[int]:
+def position_tiles(sizes: tuple[int, int, int], machine: Machine) -> Array:
+    return _position_tiles(sizes, min(_MOST_POSITIONS, machine.lrm_size))
+
+
+def whole_pieces(size: int, width: int) -> list[int]:
     """Tiles that fill the array's width, and a few for accumulators that cannot hold even that."""
     pieces = ceil_div(size, width)
     wide = (balanced(pieces, rung) * width for rung in ladder(2 * pieces))
@@ -71,7 +75,7 @@ def _vector_percent(nest: Nest, machine: Machine) -> int:
     return int(100 * (matrix - epilogue) / (matrix + vector))
 
 
-def _usual_units(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> list[Unit]:
+def usual_units(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> list[Unit]:
     """A product runs on the matrix unit. A depthwise one wastes most of that, so the vector unit may help."""
     if not suits_matrix_unit(nest):
         return [Unit.VECTOR]
@@ -90,7 +94,7 @@ def _usual_units(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> list[U
     return [Unit.MATRIX, Unit.VECTOR, Unit.BOTH] if is_even else [Unit.MATRIX, Unit.VECTOR]
 
 
-def _best_fold(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> int:
+def best_fold(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> int:
     """For a layer with too few channels to fill the array's columns."""
     if not fold_axis(nest) or 2 * sizes[nest.channel] > machine.array_cols:
         return 1
@@ -104,7 +108,7 @@ def _best_fold(nest: Nest, sizes: tuple[int, ...], machine: Machine) -> int:
     return next(fold for fold in cycles if cycles[fold] <= _NEAR_FOLD * min(cycles.values()))
 
 
-def _gains_by_halves(batch: Tiling, machine: Machine) -> bool:
+def gains_by_halves(batch: Tiling, machine: Machine) -> bool:
     """Judged on one tile that fills LRM with a few pieces of channels."""
     nest, sizes = batch.nest, batch.sizes
     if not (batch.slots.turns and nest.positions):
@@ -128,17 +132,13 @@ def _batch(
 ) -> Tiling:
     spread, channels = nest.positions[-3:], sizes[nest.channel]
     z, y, x = [1] * (3 - len(spread)) + [sizes[dim] for dim in spread]
-    shapes = _position_tiles((z, y, x // fold), min(_MOST_POSITIONS, machine.lrm_size)) * (
-        1,
-        1,
-        fold,
-    )
+    shapes = position_tiles((z, y, x // fold), machine) * (1, 1, fold)
     if unit is not Unit.VECTOR:
         width = (
             machine.array_cols if nest.is_product else min(machine.array_rows, machine.array_cols)
         )
         n, k = (
-            _whole_pieces(channels, width),
+            whole_pieces(channels, width),
             k_tiles(nest, False, MOST_ELEMENTS, machine.array_rows),
         )
     else:
@@ -174,7 +174,7 @@ def _batch(
         vector_percent=percent,
         fold=fold,
     )
-    batch = replace(batch, halves=_gains_by_halves(batch, machine))
+    batch = replace(batch, halves=gains_by_halves(batch, machine))
     window = batch.positions * batch.folded_k(batch.k) * (1 if nest.is_product else batch.n)
     legal = (batch.k * batch.n <= MOST_WEIGHTS) & (window <= _MOST_WINDOW_ELEMENTS)
     per_position = largest(batch.n, window // batch.positions)
@@ -213,11 +213,11 @@ def candidates(
     unit: Unit | None = None,
     links: bool | None = None,
 ) -> Iterator[Tiling]:
-    for each in [unit] if unit else _usual_units(nest, sizes, machine):
+    for each in [unit] if unit else usual_units(nest, sizes, machine):
         yield (batch := _batch(nest, sizes, machine, each))
         if batch.has_heads and (grouped := _with_heads(batch, machine)):
             yield grouped
-    if not unit and (fold := _best_fold(nest, sizes, machine)) > 1:
+    if not unit and (fold := best_fold(nest, sizes, machine)) > 1:
         yield _batch(nest, sizes, machine, Unit.MATRIX, fold)
 
 

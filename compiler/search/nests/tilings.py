@@ -236,10 +236,14 @@ class Search:
         self.traffic: dict[Hashable, dict[Hashable, Any]] = {}  # for each batch of candidates
         self.shared, self.fused_estimates = cache.contenders.get(
             (machine._replace(l2m_size=0), self.busy_weight),
-            lambda: (dict[Hashable, Contenders](), dict[Hashable, Estimate]()),
+            lambda: (dict[Hashable, Any](), dict[Hashable, Estimate]()),
         )
         if len(self.shared) > _MOST_SHARED:
             self.shared.clear()
+
+    def with_lrm(self, size: int) -> "Search":
+        machine = self.machine._replace(lrm_size=size)
+        return Search(machine, self.cache, self.given, self.traffic_weight, self.pooled)
 
     def frontier(
         self,
