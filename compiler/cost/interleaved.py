@@ -66,7 +66,13 @@ def pair_bounds(
         working = largest(
             working, sum(each.engines.get(matrix, 0) for each in pair) + moving + drain
         )
-    reading = largest(first.reading, second.reading, channel)
+    # Apart, a nest that waits for its weights would have had the other's time for reading too.
+    readings = (
+        own.channel_cycles + other.alone.cycles
+        for own, each, other, steps in zip((first, second), pair, pair[::-1], external, strict=True)
+        if each.tiling.nest.is_product and not (in_block or steps)
+    )
+    reading = largest(first.reading, second.reading, channel, *readings)
     return Bounds(
         working, reading, first.overhang, channel, first.l2m_bytes + second.l2m_bytes, drain
     )

@@ -84,8 +84,11 @@ class _Emitter:
             read.after(earlier)
 
     def prefetch(self, placed: Placed) -> None:
-        reads = []
-        for member in placed.members:
+        reads, members = [], list(placed.members)
+        # Neither of two interleaved nests should wait for all the other's weights, so the fewer come first.
+        for both in (slice(number, number + 2) for number in placed.cascade.pairs):
+            members[both] = sorted(members[both], key=lambda each: each.tiling.all_weight_bytes)
+        for member in members:
             nest = member.tiling.nest
             for stream, offset in member.streams:
                 self.enter(nest, "prefetch")

@@ -64,10 +64,13 @@ class Buffers:
         """The places that its prefetch takes in the read queue."""
         return sum(stream.pieces for stream in self.streams)
 
+    @property
+    def has_staged_inputs(self) -> bool:
+        return any(member.has_staged_inputs for member in self.members)
+
     @cached_property
     def reads_while_running(self) -> bool:
-        inputs = any(member.has_staged_inputs for member in self.members)
-        return inputs or not all(stream.is_whole for stream in self.streams)
+        return self.has_staged_inputs or not all(stream.is_whole for stream in self.streams)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,17 @@
 """Takes each cascade's best tilings for the L2M that it gets, and gives what is spare to the rings of its constants."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from ...isa.costs import RATE_BITS
-from ..nests.ir import Nest
 from ..nests.signatures import signature
-from ..place.l2m import LOOK_BACK, Buffers, Placer, buffers_of
+from ..place.l2m import LOOK_BACK, Buffers, Member, Placer, buffers_of
 from ..plan.cascade import Cascade
 from ..plan.plan import Tiled
 from ..plan.rules import Illegal
 from ..plan.streams import LEAST_PIECE_BYTES, MOST_PIECES, Stream
-from ..plan.tiling import ALL, DOUBLE, Tiling
+from ..plan.tiling import ALL
 from .cascades.costs import choose_in_blocks, total_of
 from .cascades.fusing import estimate_of
 from .refusal import lack_of_room
@@ -41,31 +40,29 @@ def _ring_slots(
     return max(stream.slots, share // stream.unit_bytes if stream.kind == "weights" else 0)
 
 
-def _widened(least: Buffers, budget: int, early_bytes: int, gap: int) -> tuple[Tiling, Buffers]:
-    (member,), spare = least.members, budget - least.size
-    buffers, streams = dict(member.tiling.buffers), []
-    for stream, offset in member.streams:
-        if stream.kind != "tables" and stream.kind not in buffers:
-            room = spare + stream.l2m_bytes
-            free, is_staged = room - (budget - gap), member.has_staged_inputs
-            buffers[stream.kind] = _ring_slots(stream, room, free, is_staged, early_bytes)
-            stream = replace(stream, slots=buffers[stream.kind])
-            spare = room - stream.l2m_bytes
-        streams.append((stream, offset))
-    return member.tiling.with_buffers(buffers), Buffers(
-        [member._replace(streams=streams)], budget - spare
-    )
+def _widened(least: Buffers, budget: int, early_bytes: int, gap: int) -> Buffers:
+    members, spare = list[Member](), budget - least.size
+    for member in least.members:
+        buffers, streams = dict(member.tiling.buffers), []
+        for stream, offset in member.streams:
+            if stream.kind != "tables" and stream.kind not in buffers:
+                room = spare + stream.l2m_bytes
+                free, is_staged = room - (budget - gap), least.has_staged_inputs
+                buffers[stream.kind] = _ring_slots(stream, room, free, is_staged, early_bytes)
+                stream = replace(stream, slots=buffers[stream.kind])
+                spare = room - stream.l2m_bytes
+            streams.append((stream, offset))
+        members.append(member._replace(tiling=member.tiling.with_buffers(buffers), streams=streams))
+    return Buffers(members, budget - spare)
 
 
-def _widened_beside(
-    least: Buffers, budget: int, early_bytes: int, gap: int
-) -> tuple[Tiling, Buffers]:
+def _widened_beside(least: Buffers, budget: int, early_bytes: int, gap: int) -> Buffers:
     """Buffers that do not fit the `gap` beside the cascade before cannot be filled until that ends."""
     widest = _widened(least, budget, early_bytes, budget)
-    if not least.size <= gap < widest[1].size:
+    if not least.size <= gap < widest.size:
         return widest
     narrower = _widened(least, budget, early_bytes, gap)
-    return narrower if narrower[1].size <= gap else widest
+    return narrower if narrower.size <= gap else widest
 
 
 def _early_bytes(earlier: Sequence[tuple[Buffers, float]], read_rate: int) -> int:
@@ -77,40 +74,23 @@ def _early_bytes(earlier: Sequence[tuple[Buffers, float]], read_rate: int) -> in
     return int(spare)
 
 
-def _with_whole_constants(
-    cascade: Cascade, residency: Residency, budget: int
+def _in_blocks(
+    cascade: Cascade, residency: Residency, budget: int, for_good: bool
 ) -> tuple[Tiled, float]:
-    """With its estimated cycles."""
+    """With its estimated cycles. Its constants stay whole, but that is left open for a pair in a lone block."""
     search, held = residency.search, residency.held
     if cascade.locals:
         return Tiled(cascade, cascade.fused_tilings), estimate_of(cascade, search, held)[0].cycles
     if not (choices := choose_in_blocks(cascade, search, held, budget)):
         raise lack_of_room(cascade, residency, budget, in_block=True)
     tilings = [
-        c.tiling.with_buffers({"weights": ALL, "parameters": ALL, **c.tiling.buffers})
-        for c in choices
+        each.with_buffers({"weights": ALL, "parameters": ALL, **each.buffers})
+        if for_good or cascade.reads_ahead(each.nest)
+        else each
+        for each in (choice.tiling for choice in choices)
     ]
     cycles = total_of(cascade, search, choices, [choice.estimate.cycles for choice in choices])
     return Tiled(cascade, tilings), cycles
-
-
-def _with_rings(tiled: Tiled, residency: Residency, budget: int, gap: int, early: int) -> Tiled:
-    """In a lone block, an interleaved nest would wait for all the other's weights, unless those come `early`."""
-    cascade, whole = tiled.cascade, buffers_of(tiled, residency.held)
-    if whole.size <= min(budget, gap) and sum(stream.size for stream in whole.streams) <= early:
-        return tiled
-
-    def with_rings(nests: Collection[Nest], **rings: int) -> Tiled:
-        own = (
-            t.with_buffers({**t.buffers, **rings}) if t.nest in nests else t for t in tiled.tilings
-        )
-        return Tiled(cascade, list(own))
-
-    given = residency.search.given.nests
-    paired = [nest for nest in cascade.nests if cascade.is_paired(nest) and nest not in given]
-    some = with_rings([nest for nest in paired if nest.is_product], weights=DOUBLE)
-    fits = buffers_of(some, residency.held).size <= budget
-    return some if fits else with_rings(paired, weights=DOUBLE, parameters=DOUBLE)
 
 
 def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
@@ -120,20 +100,19 @@ def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
     placer = Placer(residency.arena.copy(), 0, prefetch, machine.queue_depth)
     for number, cascade in enumerate(residency.cascades):
         budget = residency.budget(number)
-        early = _early_bytes(earlier, machine.read_rate) if prefetch else 0
-        gap = placer.arena.largest_gap(range(max(number - prefetch, 0), number + 1))
         if cascade.is_depth_first or cascade.locals:
-            tiled, cycles = _with_whole_constants(cascade, residency, budget)
-            if cascade.interleaved and not cascade.holds_constants:
-                tiled = _with_rings(tiled, residency, budget, gap, early)
-            buffers = buffers_of(tiled, residency.held)
+            tiled, cycles = _in_blocks(cascade, residency, budget, False)
         else:
             choice = residency.frontier(number).best(cascade.nests[0], budget)
-            least = buffers_of(Tiled(cascade, [choice.tiling]), residency.held)
+            tiled, cycles = Tiled(cascade, [choice.tiling]), choice.estimate.cycles
+        buffers = buffers_of(tiled, residency.held)
+        if not cascade.holds_constants:
+            early = _early_bytes(earlier, machine.read_rate) if prefetch else 0
+            gap = placer.arena.largest_gap(range(max(number - prefetch, 0), number + 1))
             if residency.search.given.lowered.fold:  # equal layers must come out equal
-                gap = gaps.setdefault((signature(cascade.nests[0]), budget), gap)
-            tiling, buffers = _widened_beside(least, budget, early, gap)
-            tiled, cycles = Tiled(cascade, [tiling]), choice.estimate.cycles
+                gap = gaps.setdefault((*map(signature, cascade.nests), budget), gap)
+            buffers = _widened_beside(buffers, budget, early, gap)
+            tiled = Tiled(cascade, [member.tiling for member in buffers.members])
         placer.place_next(cascade, buffers)
         found.append(tiled)
         earlier.append((buffers, cycles))
@@ -155,7 +134,7 @@ def tiled_for_good(residency: Residency, is_required: bool) -> list[Tiled] | Non
     try:
         for cascade in residency.cascades:
             budget = placer.arena.largest_gap(range(len(residency.cascades)))
-            found.append(_with_whole_constants(cascade, residency, budget)[0])
+            found.append(_in_blocks(cascade, residency, budget, True)[0])
             placer.place_for_good(cascade, buffers_of(found[-1], residency.held))
     except Illegal:
         if is_required:

@@ -231,10 +231,18 @@ def engine_cycles(tiling: Tiling, runs: list[Count], machine: Machine) -> dict[i
     if tiling.unit is Unit.BOTH:
         share = tiling.positions * filled * _vector_share(tiling)
         found[vector] = found[vector] + _vector_mac(tiling, share, machine) * tiling.k_tiles
+    kind, (port, bus) = kind_of(machine), resources_of(machine)
+    if port.use(Duty.store):  # loads and stores hold up the matrix unit
+        moving = sum(found[kind.engine_for(duty)] for duty in (Duty.load, Duty.store))
+        unit = kind.engine_for(Duty.matmul)
+        found[unit] = found[unit] + moving * machine.flow_bytes / port.width
+    if bus.users and nest.is_product:  # its weights hold up all that computes
+        for engine in {vector, kind.engine_for(Duty.requantize)}:
+            found[engine] = found[engine] + tiling.weight_tile_bytes * tiling.k_tiles / bus.width
     if tiling.unit is Unit.GATHERED:
+        # Its product cannot run ahead of the store engine, so all that follows it waits for that too.
         store = matrix.flow_cycles(machine, tiling.gathered_bytes * filled, 0) / tiling.slab
-        for engine in (engines[nest.store], engines[nest.reduction]):
-            found[engine] = found[engine] + store
+        found |= dict.fromkeys(engines[nest.reduction :], store + sum(runs[nest.reduction :]))
     return {engine: each * tiling.visits[Level.CHANNELS] for engine, each in found.items()}
 
 

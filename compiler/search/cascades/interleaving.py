@@ -31,6 +31,7 @@ from ..nests.tilings import Search
 Sizes = tuple[int, ...]
 _PERCENTS = (45, 55, 64, 72, 80, 88)  # of a depthwise layer, for the vector unit
 _CHANNEL_TILES = (1, 2, 4, 8)  # in one part, of the nest that is not the product
+_DOUBT = 0.03  # of a pair's estimate, which a gain must pass: the estimates' median error
 
 
 def may_gain(first: Nest, second: Nest, machine: Machine) -> bool:
@@ -133,7 +134,7 @@ def _contenders(
         for level in (Level.TILE, Level.WHOLE)[: 1 + is_staged]:
             staged = first._replace(tiling=first.tiling.at_level(level))
             bounds = pair_bounds((staged, second), external, cascade.holds_constants, machine)
-            weighted = search.busy_weight * (busy + bounds.channel_cycles)
+            weighted = search.busy_weight * (busy + bounds.channel_cycles) + _DOUBT * bounds.working
             firsts.append(Costed(staged.tiling, bounds, weighted, 0))
             seconds.append(second.tiling)
     return Contenders.of(firsts), seconds
