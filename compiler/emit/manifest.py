@@ -10,7 +10,7 @@ from ..place.placement import Placement
 from ..plan.causal import computed_shares
 from ..plan.plan import Plan
 from .left_out import add_left_out_layers
-from .repeating import numbered
+from .rewrites.repeating import numbered
 
 
 def _skipped_shares(plan: Plan) -> dict[Nest, float]:

@@ -23,13 +23,13 @@ from ..plan.plan import Plan
 from .cursor import Cursor
 from .descriptors import BlockHome, Descriptors
 from .feeds import IMAGE, Feed
-from .interleaving import Pair, follow, with_pairs_interleaved
 from .kinds import MAPPINGS
 from .locals import LocalBuffers
 from .manifest import labels_of, manifest_of
 from .nest import NestEmitter
 from .operands import Operands
-from .repeating import numbered, with_repeat
+from .rewrites.interleaving import Pair, follow, with_pairs_interleaved
+from .rewrites.repeating import numbered, with_repeat
 from .samples import Gates, connect, over_samples
 from .waits.between import overlap
 from .waits.ends import Ends, Transfer, ends_of

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...isa.expr import Expr, variable
-from ...isa.repeats import LAYER, moved_on
-from ...isa.syntax import Indexed, Statement, Wait
-from ..nests.folding import Unlike
+from ....isa.expr import Expr, variable
+from ....isa.repeats import LAYER, moved_on
+from ....isa.syntax import Indexed, Statement, Wait
+from ...nests.folding import Unlike
 
 
 def numbered(prefix: str, layers: Iterable[int]) -> list[str]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
-from ...isa.expr import Expr, Int, least, substituted, variable
-from ...isa.syntax import Indexed, Statement, Wait
-from ..plan.interleaving import Turns
-from .waits.ends import Ends
-from .writer import Loop, Op, trips_of, turn_of
+from ....isa.expr import Expr, Int, least, substituted, variable
+from ....isa.syntax import Indexed, Statement, Wait
+from ...plan.interleaving import Turns
+from ..waits.ends import Ends
+from ..writer import Loop, Op, trips_of, turn_of
 
 _TURN, _PART = "t", "u"
 

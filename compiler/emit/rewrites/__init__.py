@@ -1,0 +1,1 @@
+"""Changes to the statements once all of them are written."""
