@@ -5,9 +5,11 @@ import weakref
 
 import pytest
 
+from npulab.compiler.graph.ir import to_onnx
 from npulab.runtime import Job
 
 from testkit import schedules
+from testkit.models.graphs import Net, assert_valid, quantized
 
 
 @pytest.mark.parametrize("first", [0, 10])
@@ -21,9 +23,16 @@ def test_legal_schedules_give_the_same_outputs_and_no_hazard(first):
 
 
 def test_an_open_block_becomes_a_multiple_of_the_folds_that_are_given():
-    """This schedule folds by 3 and by 2, in a cascade over 40 rows."""
-    subject = schedules.subject(4593 // schedules.SCHEDULES_OF_A_MODEL)
-    assert "folded" in schedules.check_random_schedule(subject, 4593)
+    """No half of 40 columns is a multiple of both folds."""
+    net = Net()
+    x = net.node("Relu", net.conv(net.input("x", 1, 4, 8, 40), "first", 4, 1))
+    model = to_onnx(quantized(net.graph(net.conv(x, "second", 4, 1))))
+    folds = {"first": {"fold": 3}, "second": {"fold": 2}}
+    schedule = {"cascades": [{"nests": list(folds), "keeps": "l2m"}], "nests": folds}
+    job = Job(model, "gemmini", schedule=schedule)
+    assert_valid(job)
+    assert job.schedule.cascades[0].block["columns"] % 6 == 0
+    assert [job.schedule.nests[name].fold for name in folds] == [3, 2]
 
 
 def test_damaged_schedules_are_refused_or_right(tmp_path):

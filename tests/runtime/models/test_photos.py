@@ -47,10 +47,10 @@ def passed_through(folder, config, photo, shape):
     return Job(folder, "qc-n", quantize=False).run({"x0": photo})[y][0]
 
 
-def by_transformers(folder, config):
+def by_transformers(folder, config, **options):
     transformers = pytest.importorskip("transformers", reason="needs it: make transformers")
     (folder / "preprocessor_config.json").write_text(json.dumps(config))
-    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    processor = transformers.AutoImageProcessor.from_pretrained(folder, **options)
     return np.asarray(processor(images=PHOTO)["pixel_values"][0])
 
 
@@ -82,7 +82,8 @@ def test_the_stand_in_for_a_processor_agrees_with_it_or_refuses(
     if steps.refusal:
         assert "size" in steps.refusal and (sizes or name in ("Siglip", "MobileViT"))
         return
-    expected = by_transformers(tmp_path, config)
+    # Where torchvision is installed, transformers would take that, which resizes in its own way.
+    expected = by_transformers(tmp_path, config, backend="pil")
     assert_alike(read_image(photo, expected.shape, "float32", steps), expected)
 
 
