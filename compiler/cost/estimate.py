@@ -105,9 +105,12 @@ def _bounds(
 
 
 def _fed_from_l2m(
-    tiling: Tiling, on_chip: OnChip, level: Level, bus_cycles: Count, machine: Machine
+    tiling: Tiling, on_chip: OnChip, level: Level, bus_cycles: Count, own: Count, machine: Machine
 ) -> Count:
-    """The least cycles in which the matrix unit can get its staged inputs, as it holds each while it works."""
+    """The least cycles in which the matrix unit can get its staged inputs, as it holds each while it works.
+
+    Of the `bus_cycles`, so many are their `own`.
+    """
     boxes, products = tiling.visits[level], tiling.visits[Level.INNER]
     work, arrival = (
         (on_chip.cycles - on_chip.drain) / boxes,
@@ -118,7 +121,9 @@ def _fed_from_l2m(
     # The next read is issued only a queue's length before it is needed.
     queued = np.maximum(products, tiling.visits[Level.CHANNELS] * (len(tiling.nest.steps) - 3))
     cover = work * np.minimum(1, machine.queue_depth * boxes / queued)
-    return largest(boxes * two_buffers, boxes * work + (boxes - 1) * (arrival / DOUBLE - cover))
+    # Where the queue holds less than one box's work, no two reads are ever under way.
+    late = largest(arrival / DOUBLE, (cover < work) * own / boxes) - cover
+    return largest(boxes * two_buffers, boxes * work + (boxes - 1) * late)
 
 
 def _port_cycles(traffic: Traffic, machine: Machine) -> Count:
@@ -131,12 +136,17 @@ def _port_cycles(traffic: Traffic, machine: Machine) -> Count:
 
 
 def _matrix_unit_paces(
-    tiling: Tiling, on_chip: OnChip, levels: Sequence[Level], traffic: Traffic, machine: Machine
+    tiling: Tiling,
+    on_chip: OnChip,
+    levels: Sequence[Level],
+    traffic: Traffic,
+    inputs: Count,
+    machine: Machine,
 ) -> list[Count]:
     paces = []
     if levels and tiling.input_buffers > 1:
         bus = traffic.read + traffic.write * (machine.ext_bus == costs.SHARED_BUS)
-        paces.append(_fed_from_l2m(tiling, on_chip, max(levels), bus, machine))
+        paces.append(_fed_from_l2m(tiling, on_chip, max(levels), bus, inputs, machine))
     if resources_of(machine).l2m_port.users:
         paces.append(on_chip.cycles + _port_cycles(traffic, machine))
     return paces
@@ -173,6 +183,7 @@ def nest_bounds(
             known[has_staged_inputs] = weight_traffic(tiling, on_chip, has_staged_inputs, machine)
         operands = [weights := known[has_staged_inputs]]
     exposed: Count = 0  # the reads that nothing hides, as their one buffer is in use
+    inputs: Count = 0
     for step in external:
         level = tiling.staging_level(step)
         if (key := (step, level, step in pooled)) not in known:
@@ -180,6 +191,7 @@ def nest_bounds(
             in_use = on_chip.k_tile if level is Level.INNER else on_chip.epilogue
             known[key] = staged_traffic(tiling, step, in_use, memory)
         operands.append(known[key])
+        inputs = known[key].read if step == 0 else inputs
         if tiling.input_buffers == 1 and step < nest.reduction:
             later = visits[level] - 1
             exposed = exposed + later * (
@@ -203,7 +215,7 @@ def nest_bounds(
     )
     paces = [on_chip.cycles]
     if tiling.on_matrix_unit:
-        paces += _matrix_unit_paces(tiling, on_chip, levels, traffic, machine)
+        paces += _matrix_unit_paces(tiling, on_chip, levels, traffic, inputs, machine)
     work = _Work(
         [pace + exposed for pace in paces] if tiling.input_buffers == 1 else paces,
         on_chip.cycles / visits[Level.CHANNELS],

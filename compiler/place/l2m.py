@@ -12,7 +12,7 @@ from ..plan.cascade import Cascade
 from ..plan.plan import Tiled, staged_steps
 from ..plan.rules import Illegal
 from ..plan.slots import Unit
-from ..plan.streams import Stream, between_inputs, streams_of
+from ..plan.streams import Grain, Stream, between_inputs, streams_of
 from ..plan.tiling import Level, Tiling
 from .allocator import Arena, Interval
 from .inner import inner_layout
@@ -52,9 +52,9 @@ class Buffers:
     def streams(self) -> list[Stream]:
         return [stream for member in self.members for stream, _ in member.streams]
 
-    def in_few_pieces(self) -> "Buffers":
+    def in_pieces(self, grain: Grain) -> "Buffers":
         def cut(member: Member) -> Member:
-            streams = [(replace(each, is_early=True), at) for each, at in member.streams]
+            streams = [(replace(each, grain=grain), at) for each, at in member.streams]
             return member._replace(streams=streams)
 
         return Buffers(list(map(cut, self.members)), self.size)
@@ -150,10 +150,16 @@ class Placer:
     """Places one core's cascades in order, around the tensors in `arena`. Its steps are the cascades, from number `first`."""
 
     def __init__(
-        self, arena: Arena, first: int, prefetch: bool, queue_depth: int, may_coarsen: bool = False
+        self,
+        arena: Arena,
+        first: int,
+        prefetch: bool,
+        queue_depth: int,
+        coarse: Grain | None = None,
     ) -> None:
+        """`coarse` is for the weights that can be asked for early."""
         self.arena, self.first, self.prefetch = arena, first, prefetch
-        self.queue_depth, self.may_coarsen = queue_depth, may_coarsen
+        self.queue_depth, self.coarse = queue_depth, coarse
         self.placed: list[Placed] = []
         self.likes: Mapping[int, Placed] = {}  # of some cascades, whose addresses they are to take
 
@@ -214,8 +220,8 @@ class Placer:
 
     def _place_like(self, cascade: Cascade, buffers: Buffers, like: Placed) -> bool:
         wanted = like.address, like.address + buffers.size
-        if any(stream.is_early for stream in like.buffers.streams):
-            buffers = buffers.in_few_pieces()
+        if grains := [stream.grain for stream in like.buffers.streams if stream.grain != Grain()]:
+            buffers = buffers.in_pieces(grains[0])
         start = self.earliest_prefetch(buffers)
         free_from = self._free_from(wanted, start - 1) if buffers.size else max(start - 1, 0)
         if buffers.size != like.buffers.size or free_from > len(self.placed):
@@ -231,13 +237,9 @@ class Placer:
         start = self.earliest_prefetch(buffers)
         # The cascade before `start` may still be running when the prefetch is issued.
         address, free_from = self.longest_free(size, start - 1)
-        may_coarsen = self.may_coarsen and number + _EARLY < len(self.arena.taken)
-        if (
-            may_coarsen
-            and self.last_prefetch < start > free_from
-            and not buffers.reads_while_running
-        ):
-            coarse = buffers.in_few_pieces()
+        grain = self.coarse if number + _EARLY < len(self.arena.taken) else None
+        if grain and self.last_prefetch < start > free_from and not buffers.reads_while_running:
+            coarse = buffers.in_pieces(grain)
             if (sooner := self.earliest_prefetch(coarse)) < start and number - sooner >= _EARLY:
                 buffers, start = coarse, sooner
                 address, free_from = self.longest_free(size, start - 1)

@@ -1,6 +1,7 @@
 """Every address of a plan. They follow from its choices alone."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from math import lcm
 from typing import NamedTuple
 
@@ -12,12 +13,15 @@ from ..nests.views import Buffer
 from ..plan.cascade import lifetimes
 from ..plan.plan import Plan, Stage
 from ..plan.rules import Illegal
+from ..plan.streams import Grain
 from .allocator import ALIGNMENT, Arena
 from .external import Layout
 from .l2m import Placed, Placer, place_core
 from .lrm import LrmMap, lrm_maps
 from .on_chip import lives_on_chip
 from .pool import Pool
+
+_COARSE = Grain(2, 256 << 10), Grain(2)  # in the order in which they are tried
 
 
 class Placement(NamedTuple):
@@ -32,15 +36,13 @@ def _placed(
     plan: Plan,
     size: int,
     queue_depth: int,
-    may_coarsen: bool,
+    coarse: Grain | None,
     likes: Mapping[int, Placed] | None = None,
 ) -> tuple[list[Placed], dict[Buffer, int]]:
     placed, resident = list[Placed](), dict[Buffer, int]()
     for numbers, keeps_weights in plan.stages or [Stage(range(len(plan.cascades)))]:
         own = plan.cascades[numbers.start : numbers.stop]
-        placer = Placer(
-            Arena(len(own), size), numbers.start, plan.prefetch, queue_depth, may_coarsen
-        )
+        placer = Placer(Arena(len(own), size), numbers.start, plan.prefetch, queue_depth, coarse)
         placer.likes, alive = likes or {}, lifetimes([tiled.cascade for tiled in own])
         if plan.addresses:
             alive = lives_on_chip([tiled.cascade for tiled in own], plan.lowered)
@@ -57,19 +59,21 @@ def _in_l2m(plan: Plan, size: int, queue_depth: int) -> tuple[list[Placed], dict
     first, end, _ = plan.layer_starts
     numbers = range(2 * first - end, first + (KEPT + 1 - REPEATED) * (end - first))
     likes = {n: found[0][first + (n - first) % (end - first)] for n in numbers}
-    return _placed(plan, size, queue_depth, False, likes)
+    return _placed(plan, size, queue_depth, None, likes)
 
 
 def _by_first_fit(
     plan: Plan, size: int, queue_depth: int
 ) -> tuple[list[Placed], dict[Buffer, int]]:
     """Prefetches in few pieces reach further ahead. But they can leave gaps that hold a later, larger one back."""
-    coarse = _placed(plan, size, queue_depth, True)
-    if not any(stream.is_early for each in coarse[0] for stream in each.buffers.streams):
-        return coarse
-    fine = _placed(plan, size, queue_depth, False)
-    pairs = zip(coarse[0], fine[0], strict=True)
-    return fine if any(early.prefetch_at > usual.prefetch_at for early, usual in pairs) else coarse
+    fine = cache(partial(_placed, plan, size, queue_depth, None))
+    for grain in _COARSE:
+        cascades, _ = coarse = _placed(plan, size, queue_depth, grain)
+        if all(stream.grain != grain for each in cascades for stream in each.buffers.streams):
+            return coarse
+        if all(a.prefetch_at <= b.prefetch_at for a, b in zip(cascades, fine()[0], strict=True)):
+            return coarse
+    return fine()
 
 
 def place(plan: Plan, hw: HWConfig, made_for_l2m: int | None = None) -> Placement:

@@ -1,6 +1,7 @@
 """How a nest's constants pass through L2M: whole if they fit, and else through a ring of slots."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ...isa.costs import ceil_div, round_up
 from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
@@ -8,8 +9,13 @@ from .tiling import DOUBLE, STREAM_SLOTS, Level, Tiling
 # Work starts on the first piece of a prefetch, but each takes a place in the read queue and some
 # cycles to issue. Half as many pieces cost up to 4%, and twice as many gain 0.1% in the mean.
 MOST_PIECES, LEAST_PIECE_BYTES = 8, 4096
-# The same for one that is asked for early. Few pieces leave the queue to later ones.
-_EARLY_PIECES = 2, 256 << 10
+
+
+class Grain(NamedTuple):
+    """Of the pieces in which a prefetch comes."""
+
+    most: int = MOST_PIECES
+    least_bytes: int = LEAST_PIECE_BYTES
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Stream:
     cycle: int  # where the loops come back to the same tiles: so many units...
     repeats: int  # ...so many times
     kept_back: int = 1  # the slots that a ring does not fill ahead
-    is_early: bool = False  # asked for long before it is needed
+    grain: Grain = Grain()
 
     @property
     def size(self) -> int:
@@ -56,8 +62,7 @@ class Stream:
     @property
     def piece_bytes(self) -> int:
         """The prefetch comes in pieces, so that work can start on the first."""
-        most, size = _EARLY_PIECES if self.is_early else (MOST_PIECES, LEAST_PIECE_BYTES)
-        least = max(size, ceil_div(self.prefetch_bytes, most))
+        least = max(self.grain.least_bytes, ceil_div(self.prefetch_bytes, self.grain.most))
         return min(self.prefetch_bytes, round_up(least, self.tile_bytes))
 
     @property
