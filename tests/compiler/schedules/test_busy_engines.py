@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from npulab.compiler.cost.plans import estimated_cycles
 from npulab.compiler.graph.ir import to_onnx
 from npulab.runtime import HWConfig, Job, NpulabError
 
@@ -169,3 +170,31 @@ def test_an_output_is_written_once_it_is_known():
     nests = [nest for each in job.compiled().plan.cascades for nest in each.cascade.nests]
     outputs = [n for n, nest in enumerate(nests) if nest.output.view.buffer.external]
     assert len(outputs) == 2 and outputs[0] < 4 and outputs[1] > 20
+
+
+def test_the_estimate_sees_that_a_short_queue_asks_for_the_next_stripe_late():
+    net = Net()
+    model = to_onnx(quantized(net.graph(net.conv(net.input("x", 1, 32, 128, 120), "conv", 32, 3))))
+    tile = {"rows": 16, "columns": 6, "out_channels": 32, "in_channels": 32}
+    choices = {
+        "tile": tile,
+        "order": ["rows", "columns", "out_channels"],
+        "fetch": {"inputs": "stripe"},
+    }
+    tensors = [{"name": "x_quantized", "held_in": "external"}]
+    job = Job(
+        model,
+        HWConfig("micro-256", queue_depth=4, lrm_size="64kB"),
+        schedule={"nests": {"conv": choices}, "tensors": tensors},
+    )
+    estimate = estimated_cycles(job.compiled().plan, job.hw)[-1]
+    assert estimate == pytest.approx(job.report.regions[-1].cycles, rel=0.1)
+
+
+def test_the_last_layers_weights_are_read_while_the_first_layers_run(shared):
+    """One piece for each small layer leaves the read queue room for them."""
+    job = Job("zoo:mobilenet_v2", shared / "machines/phone.yaml")
+    streams = [each for p in job.compiled().placement.cascades for each in p.buffers.streams]
+    assert max(each.size for each in streams if each.pieces == 1) > 50_000
+    waiting = sum(each.account.get("weights", 0) for each in job.report.regions)
+    assert waiting < 0.07 * job.report.cycles
