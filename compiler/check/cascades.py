@@ -100,7 +100,7 @@ class Request:
         if not by_queries:
             with self._joining("L2M"):
                 chain = next(by_positions)
-        elif self.block and fits_positions and not self.choices.causal:
+        elif (self.block or self.choices.interleave) and fits_positions and not self.choices.causal:
             with suppress(NoCascade):
                 chain = next(by_positions)
         assert chain
@@ -135,7 +135,7 @@ class Request:
             raise self.illegal("interleave", problem)
         if wanted and self.is_by_queries:
             raise self.illegal(
-                "interleave", "attention's nests cannot be interleaved. Take that out."
+                "interleave", "attention that runs by queries cannot be interleaved. Take that out."
             )
         for name in wanted:
             if name not in names[1:]:

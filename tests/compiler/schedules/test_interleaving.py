@@ -170,3 +170,16 @@ def test_a_counter_can_be_replaced_by_an_expression(seed):
     found = substituted(formula(variable("a"), variable("b")), {"a": a, "b": b})
     values = (bounds(each, {"t": (turn, turn)})[0] for each in (a, b))
     assert substituted(found, {"t": turn}) == formula(*values)
+
+
+def test_attention_that_is_interleaved_is_cut_by_positions():
+    model = "zoo:gpt2:layers=1,width=16,heads=2,vocabulary=9,positions=64"
+    passes = (f"h.0.attn.scores/{each}" for each in (3, 4, "exponentials", 5, 6))
+    schedule = paired(["transpose18", *passes, "h.0.attn.mix/1"], ["h.0.attn.mix/1"])
+    schedule["lowering"] = {"keep_exponentials": True}
+    job = Job(model, "gemmini", dims={"tokens": 33, "past": 7}, schedule=schedule)
+    assert_valid(job)
+    assert any(each.interleave for each in job.schedule.cascades)
+    schedule["cascades"][0]["causal"] = True
+    with pytest.raises(NpulabError, match="by queries cannot be interleaved"):
+        Job(model, "gemmini", dims={"tokens": 33, "past": 7}, schedule=schedule).compile()
