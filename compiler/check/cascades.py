@@ -15,6 +15,7 @@ from ..plan.cascade import Cascade, fused, shared_by_cores
 from ..plan.chains.attention import attention_in, causal_in
 from ..plan.chains.blocks import Chain, chains_ending
 from ..plan.fusion import Fusion, fusion_of
+from ..plan.interleaving import lrm_for_both
 from ..plan.kinds import geometry_of, lrm_needed
 from ..plan.locals import locals_of
 from ..plan.rules import LEAVE_IT, Illegal
@@ -274,8 +275,7 @@ def no_lrm_for_both(cascade: Cascade, needed: str, machine: Machine) -> Illegal:
 
 def check_pairs(cascade: Cascade, tilings: Sequence[Tiling], machine: Machine) -> None:
     for number in cascade.pairs:
-        both = tilings[number : number + 2]
-        needed = sum(lrm_needed(each, each.lrm_bytes, kind_of(machine)) for each in both)
+        needed = lrm_for_both(tilings[number : number + 2], kind_of(machine))
         if needed > machine.lrm_size:
             raise no_lrm_for_both(cascade, format_size(int(needed)), machine)
 

@@ -67,6 +67,11 @@ class Cascade:
         return bool(self.counts) and not self.locals
 
     @property
+    def runs_in_blocks(self) -> bool:
+        """Depth first, or fused in LRM."""
+        return bool(self.counts or self.locals)
+
+    @property
     def holds_constants(self) -> bool:
         """Every block needs all of them, so they stay whole in L2M."""
         return bool(self.blocks > 1 or self.locals or self.is_recurrent)

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...isa.costs import Count
+from ...isa.kinds import Kind
 from ...isa.types import Array
 from ..nests.ir import Role
 from .cascade import Cascade
 from .chains.blocks import reads_by_dim
+from .kinds import lrm_needed
 from .tiling import Level, Tiling
 
 # Turns. The pipeline and the store work in order, so a part is there only well into the next turn.
@@ -25,6 +28,10 @@ class Turns(NamedTuple):
     rates: tuple[int, int]  # the parts of each in one turn
     lead: int  # the second's parts of turn t need `lead + t * rates[0]` of the first's
     shared: int  # the turns in which both run
+
+
+def lrm_for_both(pair: Sequence[Tiling], kind: Kind) -> Count:
+    return sum(lrm_needed(each, each.lrm_bytes, kind) for each in pair)
 
 
 def _parts(tiling: Tiling, staged: Collection[int]) -> int:

@@ -130,7 +130,7 @@ def schedule_of(plan: Plan, l2m_size: int) -> Schedule:
     sequence = tuple(nest for cascade in cascades for nest in cascade.nests)
     labels = {nest.label for nest in sequence}
     is_usual = sequence == usual_sequence(plan.lowered, plan.is_split)
-    chosen = (c for c in cascades if (c.counts or c.locals) and not c.is_recurrent)
+    chosen = (c for c in cascades if c.runs_in_blocks and not c.is_recurrent)
     return Schedule(
         lowering=Lowering(
             keep_exponentials=reuse.LABEL in labels or None,

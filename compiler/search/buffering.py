@@ -100,7 +100,7 @@ def tiled_in_turn(residency: Residency, prefetch: bool) -> list[Tiled]:
     placer = Placer(residency.arena.copy(), 0, prefetch, machine.queue_depth)
     for number, cascade in enumerate(residency.cascades):
         budget = residency.budget(number)
-        if cascade.is_depth_first or cascade.locals:
+        if cascade.runs_in_blocks:
             tiled, cycles = _in_blocks(cascade, residency, budget, False)
         else:
             choice = residency.frontier(number).best(cascade.nests[0], budget)

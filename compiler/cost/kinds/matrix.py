@@ -152,15 +152,19 @@ def _any_step(tiling: Tiling, number: int, filled: Count, machine: Machine) -> C
     return _moving(tiling, number, filled, machine)
 
 
+def _holding_the_vector_unit(tiling: Tiling, machine: Machine) -> list[int]:
+    """Steps of the epilogue. It works in order, so it also waits for the output pipeline's before its last."""
+    nest, vector = tiling.nest, kind_of(machine).engine_for(Duty.multiply)
+    last = max((n for n, engine in enumerate(tiling.engines) if engine == vector), default=0)
+    return [n for n in range(nest.reduction + 1, last + 1) if nest.steps[n].duty is not Duty.load]
+
+
 def _beside_the_matrix_unit(
     tiling: Tiling, cycles: list[Count], filled: Count, machine: Machine
 ) -> Count:
     """One tile on the vector unit: its share of the product, and then its steps of the epilogue."""
-    engines, vector = tiling.engines, kind_of(machine).engine_for(Duty.multiply)
     product = _vector_mac(tiling, tiling.positions * filled * _vector_share(tiling), machine)
-    last = max((number for number, engine in enumerate(engines) if engine == vector), default=0)
-    # It works in order, so it also waits for the output pipeline's steps before its last.
-    epilogue = (n for n in range(2, last + 1) if tiling.nest.steps[n].duty is not Duty.load)
+    epilogue = _holding_the_vector_unit(tiling, machine)
     loading = (cycles[0] + machine.flow_latency_cycles + product) / DOUBLE
     return largest(product, loading) * tiling.k_tiles + sum(cycles[number] for number in epilogue)
 
@@ -218,15 +222,14 @@ def step_runs(tiling: Tiling, machine: Machine) -> list[Count]:
 
 
 def engine_cycles(tiling: Tiling, runs: list[Count], machine: Machine) -> dict[int, Count]:
-    """For how long all tiles keep another nest from each engine. The vector unit also waits in order."""
+    """For how long all tiles keep another nest from each engine."""
     nest, engines, vector = tiling.nest, tiling.engines, kind_of(machine).engine_for(Duty.multiply)
-    last = max((number for number, engine in enumerate(engines) if engine == vector), default=0)
+    holding = _holding_the_vector_unit(tiling, machine)
     found, filled = defaultdict[int, Count](int), tiling.filled(nest.positions)
     found[vector] = -hidden_by_halves(tiling, runs)
-    for number, step in enumerate(nest.steps):
-        cycles = runs[number] * (tiling.k_tiles if number <= nest.reduction else 1)
-        holds_up = nest.reduction < number < last and step.duty is not Duty.load
-        for engine in {engines[number], *[vector] * holds_up}:
+    for number, run in enumerate(runs):
+        cycles = run * (tiling.k_tiles if number <= nest.reduction else 1)
+        for engine in {engines[number], *[vector] * (number in holding)}:
             found[engine] = found[engine] + cycles
     if tiling.unit is Unit.BOTH:
         share = tiling.positions * filled * _vector_share(tiling)

@@ -20,7 +20,7 @@ from ...cost.kinds.matrix import effort
 from ...nests.ir import Nest
 from ...nests.signatures import signature
 from ...plan.cascade import Cascade
-from ...plan.kinds import lrm_needed
+from ...plan.interleaving import lrm_for_both
 from ...plan.kinds.matrix import suits_matrix_unit
 from ...plan.slots import Unit, engines_of
 from ...plan.tiling import Level, Tiling
@@ -105,7 +105,7 @@ def _candidates(
 ) -> list[list[Loaded]]:
     found = []
     for pair in _alike(nests, sizes, machine):
-        legal = sum(lrm_needed(t, t.lrm_bytes, kind_of(machine)) for t in pair) <= machine.lrm_size
+        legal = lrm_for_both(pair, kind_of(machine)) <= machine.lrm_size
         legal &= pair[0].visits[Level.TILE] == pair[1].visits[Level.TILE]
         for rule in (rule for tiling in pair for rule in tile_rules(tiling, machine)):
             legal &= rule.holds
@@ -154,7 +154,9 @@ def pair_frontiers(
         search.shared[key] = _contenders(cascade, nests, external, search)
     contenders, seconds = search.shared[key]
     room = search.machine.l2m_size - sum(b.size for b in {*first.tensors, *second.tensors})
-    frontier = contenders.frontier(room, search.machine)
+    if (key, room) not in search.frontiers:
+        search.frontiers[key, room] = contenders.frontier(room, search.machine)
+    frontier = search.frontiers[key, room]
     return (frontier, replace(frontier, batches=seconds)) if frontier else None
 
 

@@ -76,10 +76,7 @@ class Ways:
     def own_bytes(self, cascade: Cascade) -> float:
         if cascade.locals:
             return estimate_of(cascade, self.search, self.held)[0].l2m_bytes
-        frontiers = [
-            self._frontier(n, cascade, bool(cascade.counts or cascade.locals))
-            for n in cascade.nests
-        ]
+        frontiers = [self._frontier(n, cascade, cascade.is_depth_first) for n in cascade.nests]
         return inner_layout(cascade).size + sum(f.least_l2m_bytes if f else inf for f in frontiers)
 
     def _way(
