@@ -22,6 +22,7 @@ from .graph.rewrites.patterns import fuse_patterns
 from .graph.rewrites.qoperator import expand_qoperators
 from .graph.rewrites.simplify import fold_batch_norm, fold_constants, to_float32
 from .graph.unsupported import Refused, cut_before, refusal
+from .lower.decisions import deciding_inputs
 from .lower.driver import is_supported, lower, unknown_nodes
 from .lower.ranges import RangeBook, Ranges
 from .nests.folding import can_unroll
@@ -186,5 +187,6 @@ def facts_of(prepared: Prepared) -> dict[str, Any]:
     return {
         "quantizers": dict(prepared.quantizers),
         "index_limits": dict(prepared.index_limits),
+        "deciding_inputs": deciding_inputs(prepared.canonical),
         "warnings": [SYNTHETIC_WARNING] * is_synthetic,
     }

@@ -209,6 +209,7 @@ class Manifest(_Record):
     quantizers: dict[str, Quantizer] = {}  # those that npulab chose, by tensor
     # How large each float input was in the data that npulab chose the ranges from.
     input_sizes: dict[str, Annotated[float, Field(ge=0)]] = {}
+    deciding_inputs: list[str] = []  # float inputs on which a comparison or the like depends
     index_limits: dict[str, Annotated[int, Field(gt=0, lt=1 << 62)]] = {}  # for synthetic inputs
     fixed: dict[
         str, list[int] | list[float]

@@ -14,7 +14,8 @@ from ..data.tensors import read_tensor, step_of
 SYNTHETIC_SIZE = 4.0  # about the largest of many normal values
 # An input is faint if it is so many times smaller than those that the ranges came from.
 FAINT_FOR_A_JOB, _FAINT_FOR_A_PROGRAM = 4, 16  # with quantizers that npulab chose
-# In fixed point: the run's tensors are looked at; a job asks the reference; a program stops.
+# In fixed point: the run's tensors are looked at; a job asks the reference, and decisions are
+# in doubt; a program stops.
 _FAINT, FAINT_IN_FIXED_POINT, _FAINTEST = 4, 64, 1 << 16
 _STEPS_NEEDED = 1 << 16  # by a tensor's largest value, as a curve may be some dozens off
 
@@ -32,6 +33,12 @@ def faint(inputs: Mapping[str, Array], usual: Mapping[str, float], factor: int) 
 
 def may_be_coarse(usual: Mapping[str, float], inputs: Mapping[str, Array]) -> bool:
     return bool(faint(inputs, usual, _FAINT))
+
+
+def in_doubt(manifest: Manifest, inputs: Mapping[str, Array]) -> dict[str, float]:
+    """The inputs that are too faint to decide on: values that differ may have become equal."""
+    found = faint(inputs, manifest.input_sizes, FAINT_IN_FIXED_POINT)
+    return {name: size for name, size in found.items() if name in manifest.deciding_inputs}
 
 
 def coarse_tensors(run: Run) -> dict[str, float]:
@@ -65,6 +72,7 @@ def misfit(
     if not manifest.regions:  # it was written by hand, and may mean to saturate
         return ""
     factor = _FAINT_FOR_A_PROGRAM if manifest.quantizers else _FAINTEST
+    too_faint = faint(inputs, manifest.input_sizes, factor) | in_doubt(manifest, inputs)
     counts = [f"{count:,} value(s) of '{name}'" for name, count in saturated.items()]
     problems = [
         *([f"{', '.join(counts[:3])} left the range that it was compiled for"] if counts else []),
@@ -74,7 +82,7 @@ def misfit(
         ),
         *(
             f"input '{name}' only reaches {size:.3g}, and was compiled for {manifest.input_sizes[name]:.3g}"
-            for name, size in faint(inputs, manifest.input_sizes, factor).items()
+            for name, size in too_faint.items()
         ),
         *(
             f"'{name}' only reaches {size:.3g}, and was compiled for far larger values"

@@ -19,9 +19,8 @@ Saturated = Mapping[str, int]
 @dataclass
 class Refitter:
     frontend: Frontend
-    faintest: dict[
-        str, float
-    ]  # the least sizes of inputs for which the reference has passed the program
+    # The least sizes of inputs for which the reference has passed the program.
+    faintest: dict[str, float]
     is_from_zoo: bool  # its weights are random, so a synthetic input suits it as well as any
     manifest: Callable[[], Manifest]
     recompile: Callable[[], None]
@@ -44,6 +43,9 @@ class Refitter:
         """Asking the reference keeps a stream of loud and quiet inputs from compiling at each turn."""
         if not ranges.may_be_coarse(self._usual, inputs):
             return False
+        # The reference is of no help with a decision, as it lets a tie fall either way.
+        if ranges.in_doubt(self.manifest(), inputs) and not self.frontend.has_users_ranges:
+            return True
         run, _ = self.execute(inputs, True)
         is_faint = ranges.faint(inputs, self._usual, ranges.FAINT_IN_FIXED_POINT)
         if not is_faint and not ranges.coarse_tensors(run):

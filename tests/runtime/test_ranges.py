@@ -169,6 +169,43 @@ def test_validation_takes_the_inputs_that_the_job_was_last_given():
     assert job.validate().passed and job.outputs["y"].tolist() == [-1, -2, -3]
 
 
+@pytest.mark.parametrize("op", ["Greater", "Sign", "Ceil", "ArgMax", "Cast"])
+def test_a_faint_input_is_not_decided_on_in_a_loud_ones_format(tmp_path, op):
+    net = Net(17)
+    x = net.input("x", 2, 3)
+    options = {"ArgMax": {"axis": 1}, "Cast": {"to": onnx.TensorProto.BOOL}}.get(op, {})
+    decided = net.node(op, x, *[net.constant(0.0)] * (op == "Greater"), **options)
+    model = net.model(net.node("Cast", decided, to=onnx.TensorProto.FLOAT))
+    loud = np.float32([[1000, -1000, 5], [1e-3, 2e-3, -1e-3]])
+    job, later = Job(model, "qc-n", quantize=False), {"x": loud / 1000}
+    job.compile({"x": loud}).save(tmp_path)
+    with pytest.raises(NpulabError, match="input 'x' only reaches 1, and was compiled for 1e"):
+        Job(tmp_path).run(later)
+    np.testing.assert_array_equal(job.run(later)["y"], on_onnx_runtime(model, later)["y"])
+
+
+def test_a_decision_behind_a_quantizer_puts_no_input_in_doubt():
+    net = Net(17)
+    grid = net.constant(0.1), net.constant(np.int8(0), np.int8)
+    coarse = net.node("QuantizeLinear", net.input("x", 2, 3), *grid)
+    both = net.node("Add", net.node("DequantizeLinear", coarse, *grid), net.input("z", 2, 3))
+    program = Job(net.model(net.node("Floor", both)), "qc-n", quantize=False).compile()
+    assert program.manifest.deciding_inputs == ["z"]
+
+
+def test_the_cube_of_a_smaller_input_keeps_its_digits(tmp_path):
+    usual = np.linspace(-40, 40, 101, dtype=np.float32)
+    model, _ = one_node("Pow", [usual, np.array(3, np.float32)], constants=[1])
+    Job(model, "qc-n").compile({"x0": usual}).save(tmp_path)
+    x = np.float32([40, *usual[1:] / 40])
+    np.testing.assert_allclose(Job(tmp_path).run({"x0": x})["y"], x**3, 1e-6, 1e-3)
+
+
+@pytest.mark.parametrize("seed", [576, 857, 1178, 1544, 1756])
+def test_later_inputs_near_ties_and_through_cubes(tmp_path, seed):
+    assert outcomes(seed, tmp_path) in {("right", "right"), ("right", "stopped")}
+
+
 def test_a_sample_of_later_inputs_is_right_or_stopped(tmp_path):
     found = {outcomes(seed, tmp_path) for seed in range(40)} - {("left out", "left out")}
     assert found == {("right", "right"), ("right", "stopped")}

@@ -11,7 +11,7 @@ from ..numerics import arithmetic
 from ..numerics.arithmetic import BOOL, Number
 from ..sentinels import Plain
 from ..shapes import reshaped
-from ..site import Site, fixed_value, lowers
+from ..site import Context, Site, fixed_value, lowers
 from ..terms import Const, alu
 from ..values import FLOAT, Value
 
@@ -119,6 +119,14 @@ def leaky(site: Site, value: Value, slope: Number) -> Value:
     )
 
 
+def _cube(context: Context, base: Value, name: str) -> Value:
+    """A curve errs by a share of its largest result, which swamps the cubes of small values."""
+    base = context.fixed(arithmetic.fusable(context, base)[0])
+    low, high = np.cbrt(context.narrow(name, base.low**3, base.high**3, base.loose)).tolist()
+    base = replace(base, low=low, high=high)
+    return arithmetic.multiply(context, arithmetic.multiply(context, base, base), base, name)
+
+
 @lowers("Pow", elementwise=True)
 def power(site: Site) -> Value:
     """On floats. A negative base needs a whole exponent."""
@@ -135,6 +143,8 @@ def power(site: Site) -> Value:
         if degree == 2:
             base = context.fixed(arithmetic.fusable(context, base)[0])
             return arithmetic.multiply(context, base, base, name)
+        if degree == 3:
+            return _cube(context, base, name)
         return arithmetic.apply(context, lambda x: x**degree, base, name)
     return _power_by_logarithm(site, base, exponent)
 
