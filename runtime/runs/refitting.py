@@ -41,11 +41,11 @@ class Refitter:
 
     def _is_too_faint(self, inputs: Arrays) -> bool:
         """Asking the reference keeps a stream of loud and quiet inputs from compiling at each turn."""
-        if not ranges.may_be_coarse(self._usual, inputs):
-            return False
         # The reference is of no help with a decision, as it lets a tie fall either way.
         if ranges.in_doubt(self.manifest(), inputs) and not self.frontend.has_users_ranges:
             return True
+        if not ranges.may_be_coarse(self._usual, inputs):
+            return False
         run, _ = self.execute(inputs, True)
         is_faint = ranges.faint(inputs, self._usual, ranges.FAINT_IN_FIXED_POINT)
         if not is_faint and not ranges.coarse_tensors(run):

@@ -184,6 +184,15 @@ def test_a_faint_input_is_not_decided_on_in_a_loud_ones_format(tmp_path, op):
     np.testing.assert_array_equal(job.run(later)["y"], on_onnx_runtime(model, later)["y"])
 
 
+def test_an_input_that_fades_step_by_step_is_in_doubt_all_the_same():
+    net = Net(17)
+    model = net.model(net.node("Sign", net.input("x", 3)))
+    job, loud = Job(model, "qc-n", quantize=False), np.float32([1000, 1e-4, -1e-4])
+    job.run({"x": loud})
+    job._faintest["x"] = 1000 / 40  # as when the reference has passed such an input
+    assert job.run({"x": loud / 100})["y"].tolist() == [1, 1, -1]
+
+
 def test_a_decision_behind_a_quantizer_puts_no_input_in_doubt():
     net = Net(17)
     grid = net.constant(0.1), net.constant(np.int8(0), np.int8)
