@@ -3,10 +3,11 @@
 from onnx import helper
 
 from ..graph.ir import Graph, is_float
+from ..graph.masks import COMPARISONS
 from ..graph.nodes import Node
 
 _DECISIONS = {
-    "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "ArgMax", "ArgMin", "Hardmax",
+    *COMPARISONS, "ArgMax", "ArgMin", "Hardmax",
     "Floor", "Ceil", "Round", "Sign", "Shrink", "ThresholdedRelu", "TopK", "Mod",
 }  # fmt: skip
 
@@ -19,8 +20,8 @@ def _decides(node: Node) -> bool:
 
 def deciding_inputs(graph: Graph) -> list[str]:
     """The float inputs that reach a decision with no quantizer on the way, whose steps are far coarser."""
-    reaching = set[str]()
-    for node in reversed(graph.nodes):
-        if _decides(node) or (node.op != "QuantizeLinear" and reaching.intersection(node.outputs)):
-            reaching.update(node.reads)
+    decided = {name for node in graph.nodes if _decides(node) for name in node.reads}
+    quantized = {node.outputs[0] for node in graph.nodes if node.op == "QuantizeLinear"}
+    before = graph.upstream(decided - quantized, quantized)
+    reaching = {*decided, *(name for node in before for name in node.reads)}
     return [port.name for port in graph.inputs if port.name in reaching and is_float(port.dtype)]

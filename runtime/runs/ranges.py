@@ -37,8 +37,8 @@ def may_be_coarse(usual: Mapping[str, float], inputs: Mapping[str, Array]) -> bo
 
 def in_doubt(manifest: Manifest, inputs: Mapping[str, Array]) -> dict[str, float]:
     """The inputs that are too faint to decide on: values that differ may have become equal."""
-    found = faint(inputs, manifest.input_sizes, FAINT_IN_FIXED_POINT)
-    return {name: size for name, size in found.items() if name in manifest.deciding_inputs}
+    deciding = {name: array for name, array in inputs.items() if name in manifest.deciding_inputs}
+    return faint(deciding, manifest.input_sizes, FAINT_IN_FIXED_POINT)
 
 
 def coarse_tensors(run: Run) -> dict[str, float]:

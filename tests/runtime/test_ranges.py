@@ -200,6 +200,10 @@ def test_a_decision_behind_a_quantizer_puts_no_input_in_doubt():
     both = net.node("Add", net.node("DequantizeLinear", coarse, *grid), net.input("z", 2, 3))
     program = Job(net.model(net.node("Floor", both)), "qc-n", quantize=False).compile()
     assert program.manifest.deciding_inputs == ["z"]
+    net = Net(17)
+    grid = net.constant(0.1), net.constant(np.int8(0), np.int8)
+    direct = net.node("ArgMax", net.node("QuantizeLinear", net.input("x", 2, 3), *grid))
+    assert not Job(net.model(direct), "qc-n", quantize=False).compile().manifest.deciding_inputs
 
 
 def test_the_cube_of_a_smaller_input_keeps_its_digits(tmp_path):

@@ -121,7 +121,6 @@ def leaky(site: Site, value: Value, slope: Number) -> Value:
 
 def _cube(context: Context, base: Value, name: str) -> Value:
     """A curve errs by a share of its largest result, which swamps the cubes of small values."""
-    base = context.fixed(arithmetic.fusable(context, base)[0])
     low, high = np.cbrt(context.narrow(name, base.low**3, base.high**3, base.loose)).tolist()
     base = replace(base, low=low, high=high)
     return arithmetic.multiply(context, arithmetic.multiply(context, base, base), base, name)
@@ -140,12 +139,12 @@ def power(site: Site) -> Value:
             np.broadcast_shapes(base.shape, np.shape(exponent)),
         )
         base = reshaped(context, base, shape) if shape != base.shape else base
-        if degree == 2:
-            base = context.fixed(arithmetic.fusable(context, base)[0])
-            return arithmetic.multiply(context, base, base, name)
+        if degree not in (2, 3):
+            return arithmetic.apply(context, lambda x: x**degree, base, name)
+        base = context.fixed(arithmetic.fusable(context, base)[0])
         if degree == 3:
             return _cube(context, base, name)
-        return arithmetic.apply(context, lambda x: x**degree, base, name)
+        return arithmetic.multiply(context, base, base, name)
     return _power_by_logarithm(site, base, exponent)
 
 
