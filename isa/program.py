@@ -42,6 +42,7 @@ MAX_FOLD = 16  # the columns that a schedule can put side by side in the matrix 
 MAX_TENSOR_ELEMENTS = 1 << 31
 # A program that has no weights is only timed, so its memories are never laid out.
 MAX_TIMED_BYTES, MAX_TIMED_ELEMENTS = 1 << 47, 1 << 40
+MAX_FRACTION_BITS = 200
 Bytes = Annotated[int, Field(ge=0, le=MAX_TIMED_BYTES)]
 Amount = Annotated[int, Field(ge=0, le=1 << 62)]
 ModelType = Literal[
@@ -73,7 +74,7 @@ class Tensor(_Record):
     at_start: bool = False  # of an input in L2M, which the run may overwrite
     address: Bytes
     strides: list[Annotated[int, Field(ge=-MAX_TIMED_BYTES, le=MAX_TIMED_BYTES)]]
-    fraction_bits: int | None = Field(None, ge=-200, le=200)
+    fraction_bits: int | None = Field(None, ge=-MAX_FRACTION_BITS, le=MAX_FRACTION_BITS)
     # A float tensor that the device holds quantized: (integer - zero_point) * scale.
     scale: float | None = None
     zero_point: int = Field(0, ge=-(2**31), le=2**31)

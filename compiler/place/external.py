@@ -12,7 +12,7 @@ from ...hwconfigs.common.errors import NpulabError
 from ...hwconfigs.units import format_size
 from ...isa.costs import round_up
 from ...isa.expr import Int, bounds, variable
-from ...isa.program import MAX_EXTERNAL_BYTES, MAX_TIMED_BYTES, Tensor
+from ...isa.program import MAX_EXTERNAL_BYTES, MAX_FRACTION_BITS, MAX_TIMED_BYTES, Tensor
 from ...isa.repeats import LAYER
 from ...isa.table import CORE
 from ...isa.types import Array, Type
@@ -173,6 +173,11 @@ class Layout:
         space = next(name for name, addresses in homes.items() if buffer in addresses)
         (mantissa, exponent), is_float = frexp(stored.scale), "float" in stored.dtype.name
         is_fixed = is_float and buffer.type is Type.i32 and mantissa == 0.5 and not stored.zero
+        if is_fixed and exponent - 1 > MAX_FRACTION_BITS:
+            raise NpulabError(
+                f"the model makes '{stored.name}' infinite in places, or too large for fixed "
+                "point. Clip it in the model, or cut before it with --outputs."
+            )
         return Tensor.model_validate(
             {
                 "name": stored.name,

@@ -96,7 +96,7 @@ def test_a_compiled_float_model_stops_and_names_the_way_out(npulab, tmp_path, mo
 )
 def test_a_curve_counts_its_saturation(tmp_path, op, later):
     usual = np.linspace(1, 2.5, 19, dtype=np.float32)
-    model, _ = one_node(op, [usual, *[np.array(5, np.float32)] * (op == "Pow")], constants=[1])
+    model, _ = one_node(op, [usual, *[np.array(4.5, np.float32)] * (op == "Pow")], constants=[1])
     job, x = Job(model, "qc-n"), {"x0": np.float32([later, *usual[1:]])}
     job.compile({"x0": usual}).save(tmp_path)
     with pytest.raises(NpulabError, match="of 'y' left the range"):
@@ -212,6 +212,27 @@ def test_the_cube_of_a_smaller_input_keeps_its_digits(tmp_path):
     Job(model, "qc-n").compile({"x0": usual}).save(tmp_path)
     x = np.float32([40, *usual[1:] / 40])
     np.testing.assert_allclose(Job(tmp_path).run({"x0": x})["y"], x**3, 1e-6, 1e-3)
+
+
+@pytest.mark.parametrize("degree", [4, 5, 6, 7, 8, 11, 20, 31, 32])
+@pytest.mark.parametrize(("low", "high"), [(-12, 12), (-3, 1), (0.5, 0.9), (-9, -8)])
+def test_a_whole_power_has_the_digits_of_a_product(tmp_path, degree, low, high):
+    x = np.linspace(low, high, 101, dtype=np.float32)
+    model, _ = one_node("Pow", [x, np.array(degree, np.float32)], constants=[1])
+    Job(model, "qc-n").compile({"x0": x}).save(tmp_path)
+    expected = x.astype(float) ** degree
+    error = abs(Job(tmp_path).run({"x0": x})["y"] - expected).max()
+    assert error < 2**-21 * abs(expected).max()
+    with pytest.raises(NpulabError, match="left the range"):
+        Job(tmp_path).run({"x0": 3 * x})
+
+
+@pytest.mark.parametrize(("degree", "largest"), [(3, 1e30), (32, 1e12), (33, 1e12)])
+def test_a_power_past_the_largest_float_is_refused(degree, largest):
+    x = np.linspace(0, largest, 101, dtype=np.float32)
+    model, _ = one_node("Pow", [x, np.array(degree, np.float32)], constants=[1])
+    with pytest.raises(NpulabError, match="makes 'y' infinite"):
+        Job(model, "qc-n").run({"x0": x})
 
 
 @pytest.mark.parametrize("seed", [576, 857, 1178, 1544, 1756])

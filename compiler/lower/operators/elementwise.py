@@ -15,6 +15,9 @@ from ..site import Context, Site, fixed_value, lowers
 from ..terms import Const, alu
 from ..values import FLOAT, Value
 
+# Up to eight products. A higher power is a curve.
+_MULTIPLIED_DEGREES = range(2, 33)
+
 
 def numbers(site: Site) -> list[Number]:
     return [
@@ -119,11 +122,19 @@ def leaky(site: Site, value: Value, slope: Number) -> Value:
     )
 
 
-def _cube(context: Context, base: Value, name: str) -> Value:
-    """A curve errs by a share of its largest result, which swamps the cubes of small values."""
-    low, high = np.cbrt(context.narrow(name, base.low**3, base.high**3, base.loose)).tolist()
+def _by_squaring(context: Context, base: Value, degree: int, name: str) -> Value:
+    """A curve errs by a share of its largest result, which swamps the powers of small values."""
+    if degree == 2:
+        return arithmetic.multiply(context, base, base, name)
+    with np.errstate(over="ignore"):
+        top = float(np.float64(base.largest) ** degree)
+    reach = context.narrow(name, -top, top, base.loose)[1] ** (1 / degree)
+    low, high = np.clip([base.low, base.high], -reach, reach).tolist()
     base = replace(base, low=low, high=high)
-    return arithmetic.multiply(context, arithmetic.multiply(context, base, base), base, name)
+    if degree % 2:
+        return arithmetic.multiply(context, _by_squaring(context, base, degree - 1, ""), base, name)
+    root = _by_squaring(context, base, degree // 2, "")
+    return arithmetic.multiply(context, root, root, name)
 
 
 @lowers("Pow", elementwise=True)
@@ -139,12 +150,10 @@ def power(site: Site) -> Value:
             np.broadcast_shapes(base.shape, np.shape(exponent)),
         )
         base = reshaped(context, base, shape) if shape != base.shape else base
-        if degree not in (2, 3):
+        if degree not in _MULTIPLIED_DEGREES:
             return arithmetic.apply(context, lambda x: x**degree, base, name)
         base = context.fixed(arithmetic.fusable(context, base)[0])
-        if degree == 3:
-            return _cube(context, base, name)
-        return arithmetic.multiply(context, base, base, name)
+        return _by_squaring(context, base, int(degree), name)
     return _power_by_logarithm(site, base, exponent)
 
 
