@@ -164,6 +164,7 @@ class _Drawer:
         self.cores = {"one": 1, "batch": hw.cores}.get(self.mode) or rng.randint(2, hw.cores)
         self.keeps = hw.l2m_results == "kept"
         self.in_pairs = hw.kind == "matrix" and rng.random() < 0.4
+        self.haloed = set()  # nests whose tile passes a dim, as only their block's halo allows
 
     def size(self, most):
         """Often all, a divisor or 1, and else any."""
@@ -296,6 +297,8 @@ class _Drawer:
                     holds,
                 )
                 if np.prod(tiling.trips, dtype=float) * cascade.blocks <= _MOST_TILES:
+                    if any(tiling.tile[dim] > nest.dims[dim].size for dim in nest.spread):
+                        self.haloed.add(self.names.of_nest[nest])
                     return choices
         return NestChoices(split=split, fetch=Fetch(weights="step" if rereads else None))
 
@@ -344,7 +347,7 @@ class _Drawer:
         return {**whole.to_dict(), "cores": cores, "tensors": rng.sample(tensors, len(tensors))}
 
 
-def _thinned(schedule, rng):
+def _thinned(schedule, haloed, rng):
     """Without some of its choices, which the search must then fill in."""
 
     def some(entry, kept=()):
@@ -356,7 +359,10 @@ def _thinned(schedule, rng):
         entry = some(entry, ("fetch", "split", *["order", "slab"] * ("slab" in entry)))
         return {**entry, "tile": some(entry.get("tile", {}))}
 
-    cascades = [some(each, ("nests", "patch", "keeps")) for each in schedule.get("cascades", ())]
+    cascades = [
+        some(each, ("nests", "patch", "keeps", *["block"] * bool(haloed & set(each["nests"]))))
+        for each in schedule.get("cascades", ())
+    ]
     return {
         **schedule,
         "nests": {
@@ -422,8 +428,9 @@ def drawn_schedule(what, seed):
         hw = random_machine(2 * rng.randrange(1 << 20) + seed % 2, what.keys)
         lowering = Job(what.model, "qc-n", **what.choices)
         lowering.compile(what.inputs)
-        schedule = _Drawer(lowering.lowered()[0].lowered, hw, rng, what.is_fixed).schedule()
-        given = _thinned(schedule, rng) if seed % 3 == 0 else schedule
+        drawer = _Drawer(lowering.lowered()[0].lowered, hw, rng, what.is_fixed)
+        schedule = drawer.schedule()
+        given = _thinned(schedule, drawer.haloed, rng) if seed % 3 == 0 else schedule
         job = Job(what.model, hw, schedule=given, **what.choices)
         try:
             job.compile(None if hw.cores > 1 and what.is_fixed else what.inputs)
